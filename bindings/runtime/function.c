@@ -84,6 +84,12 @@ static relics_datum check_argument(lua_State *L, const rlua_host_function *funct
             wrong_argument(L, function, index, "an", "entity");
         }
         break;
+    case 'q':
+        if (!rlua_test(L, index, RLUA_QUERY)) {
+            wrong_argument(L, function, index, "a", "query");
+        }
+        datum.query = relics_lua_check_query(L, index);
+        break;
     default:
         if (type != LUA_TUSERDATA || !is_of_class(L, index)) {
             wrong_argument(L, function, index, "a", function->desc.class_name);
@@ -93,10 +99,42 @@ static relics_datum check_argument(lua_State *L, const rlua_host_function *funct
     return datum;
 }
 
+/* If the last argument is a query in the place of an earlier optional parameter, moves it to its
+ * own place. */
+static void move_last_query(lua_State *L, const rlua_host_function *function) {
+    int last = RLUA_MIN(lua_gettop(L), function->parameter_count);
+    while (last > function->required_count && lua_isnil(L, last)) {
+        last--;
+    }
+    if (last > function->required_count && !strchr("oq", function->parameters[last - 1]) &&
+        rlua_test(L, last, RLUA_QUERY)) {
+        lua_settop(L, function->parameter_count);
+        lua_rotate(L, last, -1);
+    }
+}
+
+/* Gives the call the world of its queries, which must be that of its entities too. */
+static void check_query_worlds(lua_State *L, const rlua_host_function *function, uint32_t queries,
+                               relics_call *call) {
+    for (int i = 0; queries >> i; i++) {
+        if (queries >> i & 1) {
+            relics_world *world = relics_query_world(call->in[i].query);
+            if (call->world && call->world != world) {
+                rlua_error(L, RELICS_ERR_BAD_ARGUMENT, "'%s' was given a query of another world",
+                           function->desc.name);
+            }
+            call->world = world;
+        }
+    }
+}
+
 /* Fills `in`, and the call's `absent` and `world`. */
 static void check_arguments(lua_State *L, const rlua_host_function *function, relics_datum *in,
                             relics_call *call) {
-    uint32_t entities = 0;
+    uint32_t entities = 0, queries = 0;
+    if (rlua_takes_last_query(function)) {
+        move_last_query(L, function);
+    }
     for (int i = 0; i < function->parameter_count; i++) {
         int type = lua_type(L, i + 1);
         if (i >= function->required_count && (type == LUA_TNONE || type == LUA_TNIL)) {
@@ -105,6 +143,7 @@ static void check_arguments(lua_State *L, const rlua_host_function *function, re
         } else {
             in[i] = check_argument(L, function, i + 1, type);
             entities |= (uint32_t)(function->parameters[i] == 'e') << i;
+            queries |= (uint32_t)(function->parameters[i] == 'q') << i;
         }
     }
     rlua_world *world = NULL;
@@ -117,6 +156,7 @@ static void check_arguments(lua_State *L, const rlua_host_function *function, re
             in[i].entity = rlua_check_entity_of(L, i + 1, world)->live_id;
         }
     }
+    check_query_worlds(L, function, queries, call);
 }
 
 /* Results */
@@ -314,8 +354,8 @@ static const char *read_general_form(rlua_host_function *function) {
         if (at == bar) {
             continue;
         }
-        if (!strchr("nibseo", *at)) {
-            return "`parameters` may have the letters n, i, b, s, e and o, and one |";
+        if (!strchr("nibseoq", *at)) {
+            return "`parameters` may have the letters n, i, b, s, e, o and q, and one |";
         }
         if (function->parameter_count == RELICS_MAX_PARAMETERS) {
             return "it has too many parameters";

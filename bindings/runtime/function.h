@@ -21,6 +21,13 @@ typedef struct rlua_host_function {
     char results[RELICS_MAX_RESULTS];       /* The letter of each result, for either form. */
 } rlua_host_function;
 
+/* Whether the last parameter is an optional query, which may stand in the place of an optional
+ * parameter before it. */
+static inline bool rlua_takes_last_query(const rlua_host_function *function) {
+    return function->parameter_count > function->required_count &&
+           function->parameters[function->parameter_count - 1] == 'q';
+}
+
 /* Returns the host function at `index`, or NULL for any other value. It needs one free stack slot,
  * and neither allocates nor raises. */
 const rlua_host_function *rlua_to_host_function(lua_State *L, int index);

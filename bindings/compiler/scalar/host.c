@@ -212,7 +212,47 @@ static sk_value check_object(sk_compiler *c, const sk_call *call, sk_value objec
     return object;
 }
 
+static int unwrap_query(sk_machine *m, const sk_op *op) {
+    relics_datum datum = {0};
+    datum.query = ((const rlua_query *)sk_arg(m, op, 0)->object)->core;
+    if (!datum.query || datum.query->world != m->core) {
+        return sk_fail(m, "gives a host function a query of another world");
+    }
+    sk_at(m, op->a)->integer = datum.integer;
+    return 0;
+}
+
+/* Returns an integer that has the bits of the query's datum. The predicates that a row adds are not
+ * in the core's query, so the host function would miss them. */
+static sk_value check_query(sk_compiler *c, sk_value query) {
+    int class;
+    const sk_value *predicates;
+    query = sk_resolve(c, query, &class);
+    if (class != RLUA_QUERY || sk_added_predicates(query, &predicates)) {
+        sk_refuse(c, "gives a host function a filter that is a function, or that calls one");
+    }
+    int to = sk_into(c, SK_TEMP);
+    sk_emit_helper(c, unwrap_query, 2, to, &query, 1);
+    return sk_placed(SK_INTEGER, to);
+}
+
+/* As move_last_query() in bindings/runtime/function.c. */
+static void place_last_query(sk_call *call, const rlua_host_function *function) {
+    int place = function->parameter_count - 1, last = place;
+    while (last >= function->required_count && call->args[last].kind == SK_NIL) {
+        last--;
+    }
+    if (last >= function->required_count && call->args[last].kind == SK_OBJECT &&
+        !strchr("oq", function->parameters[last])) {
+        call->args[place] = call->args[last];
+        call->args[last] = SK_NIL_VALUE;
+    }
+}
+
 static sk_value check_argument(sk_compiler *c, const sk_call *call, char letter, sk_value value) {
+    if (letter == 'q') {
+        return check_query(c, value);
+    }
     if (letter == 'n' || letter == 'i') {
         return letter == 'n' ? sk_to_float(c, value) : sk_to_integer(c, value);
     }
@@ -247,10 +287,15 @@ void sk_call_host(sk_compiler *c, sk_call *call, int detail) {
     unsigned flags = function->desc.flags;
     bool reads = flags & (RELICS_PURE | RELICS_READS_WORLD | RELICS_READS_HOST);
     bool has_effect = flags & RELICS_EFFECT;
+    bool sees_world =
+        (flags & RELICS_READS_WORLD) || memchr(function->parameters, 'q', RELICS_MAX_PARAMETERS);
     /* An effect that is put off would find the world as the row has left it. */
-    if ((!reads && !has_effect) || (has_effect && (flags & RELICS_READS_WORLD)) ||
+    if ((!reads && !has_effect) || (has_effect && sees_world) ||
         (function->desc.world && function->desc.world != c->m->core)) {
         sk_refuse(c, "calls %s", function->desc.name);
+    }
+    if (rlua_takes_last_query(function)) {
+        place_last_query(call, function);
     }
     for (int i = 0; i < function->parameter_count; i++) {
         if (i < function->required_count || call->args[i].kind != SK_NIL) {

@@ -22,6 +22,7 @@ typedef union relics_datum {
     bool boolean;         /* b */
     relics_entity entity; /* e: zero for one that is gone. As a result, that becomes nil. */
     void *object;         /* o: the block of a userdata. Only a parameter. */
+    relics_query *query;  /* q: a query, which lasts for the call. Only a parameter. */
     struct {
         const char *bytes;
         size_t length;
@@ -40,8 +41,8 @@ typedef struct relics_call {
     relics_datum *out;
     uint32_t absent; /* Bit i is set if the optional parameter i is nil or left out. */
     uint32_t nils;   /* Starts at zero. Set bit i to make result i nil. */
-    /* The world of the entities among the arguments, or NULL if there are none; a kernel always
-     * gives its own world. A function that gives entities sets it to their world. */
+    /* The world of the entities and queries among the arguments, or NULL if there are none; a
+     * kernel always gives its own world. A function that gives entities sets it to their world. */
     relics_world *world;
     /* A kernel is calling. Then no script can run, so the callbacks of queries fail. */
     bool compiled;
@@ -73,7 +74,8 @@ typedef struct relics_function_desc {
     void (*block)(void *context, const double *const *in, double *out, size_t count);
 
     /* The general form has a letter of relics_datum for each parameter and each result. The
-     * parameters after a `|` are optional. NULL stands for none. */
+     * parameters after a `|` are optional. If the last is an optional `q`, a script can leave out
+     * the optional ones before it, rather than pass nil. NULL stands for none. */
     const char *parameters, *results;
     /* A failure is raised in the script, with the registry's error text as its message. */
     relics_status (*invoke)(relics_call *call);
