@@ -17,6 +17,7 @@
 /* The most grids that can nest. Median splits take over below that, which bounds the tree's
  * depth. */
 #define MAX_GRIDS 5
+#define MAX_LAYERS 8 /* The most subtrees that members are divided among by their size. */
 
 /* A uniform grid over a range of points. A point's Morton key is the sum of one entry of `spread`
  * for each axis. */
@@ -37,17 +38,10 @@ static double max_of(double a, double b) {
     return a > b ? a : b;
 }
 
-static void enclose(spatial_aabb *bounds, const double *low, const double *high) {
-    for (int axis = 0; axis < SPATIAL_AXES; axis++) {
-        bounds->low[axis] = min_of(bounds->low[axis], low[axis]);
-        bounds->high[axis] = max_of(bounds->high[axis], high[axis]);
-    }
-}
-
 static spatial_aabb bounds_of(const spatial_point *points, uint32_t count) {
-    spatial_aabb bounds = {{INFINITY, INFINITY, INFINITY}, {-INFINITY, -INFINITY, -INFINITY}};
+    spatial_aabb bounds = SPATIAL_NO_BOUNDS;
     for (uint32_t i = 0; i < count; i++) {
-        enclose(&bounds, points[i].at, points[i].at);
+        spatial_enclose(&bounds, points[i].at, points[i].at);
     }
     return bounds;
 }
@@ -225,8 +219,9 @@ static uint32_t split_range(spatial_tree *tree, uint32_t first, uint32_t count, 
     return count / 2;
 }
 
-static void fill_leaf(spatial_node *leaf, const spatial_point *points, uint32_t count) {
-    leaf->bounds = bounds_of(points, count);
+static void fill_leaf(spatial_node *leaf, const spatial_point *points, uint32_t count,
+                      spatial_aabb bounds) {
+    leaf->bounds = bounds;
     leaf->min_id = points[0].id;
     for (uint32_t i = 1; i < count; i++) {
         leaf->min_id = points[i].id < leaf->min_id ? points[i].id : leaf->min_id;
@@ -235,7 +230,7 @@ static void fill_leaf(spatial_node *leaf, const spatial_point *points, uint32_t 
 
 static void fill_branch(spatial_node *branch, const spatial_node *a, const spatial_node *b) {
     branch->bounds = a->bounds;
-    enclose(&branch->bounds, b->bounds.low, b->bounds.high);
+    spatial_enclose(&branch->bounds, b->bounds.low, b->bounds.high);
     branch->min_id = a->min_id < b->min_id ? a->min_id : b->min_id;
 }
 
@@ -247,7 +242,8 @@ static bool build_subtree(spatial_tree *tree, relics_world *world, uint32_t firs
     }
     uint32_t node = tree->nodes.count++;
     if (count <= SPATIAL_LEAF_POINTS) {
-        fill_leaf(&tree->nodes.items[node], tree->points.items + first, count);
+        const spatial_point *points = tree->points.items + first;
+        fill_leaf(&tree->nodes.items[node], points, count, bounds_of(points, count));
     } else {
         uint32_t lower = split_range(tree, first, count, &grids);
         if (!build_subtree(tree, world, first, lower, grids) ||
@@ -260,6 +256,41 @@ static bool build_subtree(spatial_tree *tree, relics_world *world, uint32_t firs
     tree->nodes.items[node].first = first;
     tree->nodes.items[node].skip = tree->nodes.count;
     return true;
+}
+
+/* As build_subtree(), for a range that no grid has sorted. It puts members of very different sizes
+ * in different subtrees, of which there are at most `layers`. */
+static bool build_layers(spatial_tree *tree, relics_world *world, uint32_t first, uint32_t count,
+                         int layers) {
+    bool divides = layers > 1 && count > SPATIAL_LEAF_POINTS;
+    uint32_t small = divides ? spatial_set_aside_large(tree, first, count) : count;
+    if (small == count) {
+        /* Equal first and last keys make split_range() fit the first grid. */
+        tree->sorted_keys.items[first] = tree->sorted_keys.items[first + count - 1] = 0;
+        return build_subtree(tree, world, first, count, 0);
+    }
+    uint32_t node = tree->nodes.count;
+    if (!ADDON_PUSH(world, tree->nodes, (spatial_node){.first = first}) ||
+        !build_layers(tree, world, first, small, 1) ||
+        !build_layers(tree, world, first + small, count - small, layers - 1)) {
+        return false;
+    }
+    tree->nodes.items[node].skip = tree->nodes.count; /* refit() fills in the rest. */
+    return true;
+}
+
+/* Fits every node to the extents and the ids of its members, children first. */
+static void refit(spatial_tree *tree) {
+    spatial_node *nodes = tree->nodes.items;
+    for (uint32_t node = tree->nodes.count; node-- > 0;) {
+        if (spatial_is_leaf(tree, node)) {
+            uint32_t first = nodes[node].first, end = spatial_points_end(tree, node);
+            fill_leaf(&nodes[node], tree->points.items + first, end - first,
+                      spatial_bounds_of_members(tree, first, end));
+        } else {
+            fill_branch(&nodes[node], &nodes[node + 1], &nodes[nodes[node + 1].skip]);
+        }
+    }
 }
 
 /* Moves the points with a NaN to the end, and returns how many others there are. */
@@ -276,7 +307,7 @@ static uint32_t set_aside_nans(spatial_point *points, uint32_t count) {
     return count;
 }
 
-bool spatial_build(spatial_tree *tree, relics_world *world) {
+static bool build_nodes(spatial_tree *tree, relics_world *world, int layers) {
     uint32_t count = set_aside_nans(tree->points.items, tree->points.count);
     uint32_t key_count = count < 1U << MAX_KEY_BITS ? count : 1U << MAX_KEY_BITS;
     tree->first_loose = tree->points.count;
@@ -289,13 +320,26 @@ bool spatial_build(spatial_tree *tree, relics_world *world) {
         !ADDON_RESERVE(world, tree->histogram, key_count)) {
         return false;
     }
-    /* Equal first and last keys make split_range() fit the first grid. */
-    tree->sorted_keys.items[0] = tree->sorted_keys.items[count - 1] = 0;
-    if (!build_subtree(tree, world, 0, count, 0)) {
+    if (!build_layers(tree, world, 0, count, layers)) {
         return false;
     }
     tree->nodes.items[tree->nodes.count].first = count;
     return true;
+}
+
+bool spatial_build(spatial_tree *tree, relics_world *world) {
+    if (!tree->has_extents) {
+        return build_nodes(tree, world, 1);
+    }
+    if (!spatial_stash_extents(tree, world)) {
+        return false;
+    }
+    bool built = build_nodes(tree, world, MAX_LAYERS);
+    spatial_unstash_extents(tree);
+    if (built) {
+        refit(tree);
+    }
+    return built;
 }
 
 void spatial_tree_free(spatial_tree *tree, relics_world *world) {
@@ -304,6 +348,8 @@ void spatial_tree_free(spatial_tree *tree, relics_world *world) {
     ADDON_FREE(world, tree->cells.order);
     ADDON_FREE(world, tree->cells.starts);
     ADDON_FREE(world, tree->cells.keys);
+    ADDON_FREE(world, tree->extents);
+    ADDON_FREE(world, tree->stash);
     ADDON_FREE(world, tree->spare);
     ADDON_FREE(world, tree->keys);
     ADDON_FREE(world, tree->sorted_keys);

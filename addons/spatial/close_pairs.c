@@ -1,9 +1,9 @@
-/* Finds all close pairs of a tree's points, by dual-tree traversal.
+/* Finds all close pairs of a tree's members, or between two trees, by dual-tree traversal.
  *
  * Scripts add up forces in the order of the pairs, so that order is fixed: by pair of leaves, then
  * by the first point, then by the second. Where the processor has AVX2, a point is tested against
  * several of the other leaf's at once, with the same arithmetic. */
-#include "distance.h"
+#include "bodies.h"
 
 #ifdef ADDON_AVX2
 #include <immintrin.h>
@@ -36,6 +36,36 @@ static void pair_leaves_plainly(const pair_search *search, uint32_t a, uint32_t 
         for (uint32_t j = a == b ? i + 1 : other->first; j < b_end; j++) {
             if (spatial_within(points[i].at, points[j].at, search->radius)) {
                 spatial_pair pair = {i, j};
+                search->visit(search->context, &pair, 1);
+            }
+        }
+    }
+}
+
+/* Stores the bodies and the indices of a leaf's members that are close to another leaf, and returns
+ * their number. */
+static uint32_t bodies_near(const pair_search *search, uint32_t leaf, uint32_t other,
+                            spatial_body *bodies, uint32_t *indices) {
+    const spatial_tree *tree = search->tree;
+    uint32_t count = 0;
+    for (uint32_t i = tree->nodes.items[leaf].first; i < spatial_points_end(tree, leaf); i++) {
+        indices[count] = i;
+        count += spatial_body_of(tree, i, &bodies[count]) &&
+                 spatial_box_square(&bodies[count].bounds, &tree->nodes.items[other].bounds) <=
+                     search->limit;
+    }
+    return count;
+}
+
+static void pair_leaves_of_bodies(const pair_search *search, uint32_t a, uint32_t b) {
+    spatial_body bodies[2][SPATIAL_LEAF_POINTS];
+    uint32_t indices[2][SPATIAL_LEAF_POINTS];
+    uint32_t a_count = bodies_near(search, a, b, bodies[0], indices[0]);
+    uint32_t b_count = a_count ? bodies_near(search, b, a, bodies[1], indices[1]) : 0;
+    for (uint32_t i = 0; i < a_count; i++) {
+        for (uint32_t j = a == b ? i + 1 : 0; j < b_count; j++) {
+            if (spatial_bodies_within(&bodies[0][i], &bodies[1][j], search->radius)) {
+                spatial_pair pair = {indices[0][i], indices[1][j]};
                 search->visit(search->context, &pair, 1);
             }
         }
@@ -123,14 +153,15 @@ ADDON_AVX2 static void pair_leaves_3d(const pair_search *search, uint32_t a, uin
 }
 
 /* Switches the search to AVX2 if it can use that, and then copies the coordinates to `scratch`. */
-static void widen(pair_search *search, double *scratch) {
+static void widen(pair_search *search, uint32_t second_root, double *scratch) {
     const spatial_tree *tree = search->tree;
-    if (isinf(search->limit) || !ADDON_HAS_AVX2()) {
+    if (tree->has_extents || isinf(search->limit) || !ADDON_HAS_AVX2()) {
         return;
     }
-    const spatial_aabb *all = &tree->nodes.items[0].bounds;
-    int axes = all->low[2] == 0 && all->high[2] == 0 ? 2 : SPATIAL_AXES;
-    size_t count = spatial_points_end(tree, 0);
+    spatial_aabb all = tree->nodes.items[0].bounds, second = tree->nodes.items[second_root].bounds;
+    spatial_enclose(&all, second.low, second.high);
+    int axes = all.low[2] == 0 && all.high[2] == 0 ? 2 : SPATIAL_AXES;
+    size_t count = spatial_points_end(tree, second_root);
     for (int axis = 0; axis < axes; axis++, scratch += count + SPATIAL_LANES) {
         for (size_t i = 0; i < count; i++) {
             scratch[i] = tree->points.items[i].at[axis];
@@ -190,23 +221,24 @@ static void pair_nodes(pair_search *search, uint32_t a, uint32_t b) {
     }
 }
 
-relics_status spatial_pairs(lua_State *L, const spatial_tree *tree, double radius, double *scratch,
-                            spatial_pair_fn visit, void *context) {
+relics_status spatial_pairs(lua_State *L, const spatial_tree *tree, uint32_t second_root,
+                            double radius, double *scratch, spatial_pair_fn visit, void *context) {
     pair_search search = {.L = L,
                           .tree = tree,
                           .radius = radius,
                           .limit = radius * radius,
-                          .pair_leaves = pair_leaves_plainly,
+                          .pair_leaves =
+                              tree->has_extents ? pair_leaves_of_bodies : pair_leaves_plainly,
                           .visit = visit,
                           .context = context};
     if (tree->nodes.count == 0) {
         return RELICS_OK;
     }
 #ifdef ADDON_AVX2
-    widen(&search, scratch);
+    widen(&search, second_root, scratch);
 #else
     (void)scratch;
 #endif
-    pair_nodes(&search, 0, 0);
+    pair_nodes(&search, 0, second_root);
     return search.status;
 }

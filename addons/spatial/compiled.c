@@ -15,10 +15,19 @@ static relics_status catch_up(spatial_set *set, spatial_need need) {
     return spatial_class_of(set)->catch_up(set, need);
 }
 
-/* Returns the world in which to ask whether members are alive, or NULL if they all are. */
-static const relics_world *world_with_dead(const spatial_set *set) {
-    bool any = spatial_class_of(set)->of_entities && relics_world_despawning(set->object.world);
-    return any ? set->object.world : NULL;
+/* Returns whether the call has a query as its parameter `i`. */
+static bool has_query(const relics_call *call, int i) {
+    return !(call->absent >> i & 1);
+}
+
+/* Catches up, and then makes the sieve for a call whose parameter `filter` is the filter. */
+static inline relics_status begin_search(const relics_call *call, spatial_set *set,
+                                         spatial_need need, int filter, spatial_sieve *sieve) {
+    relics_query *query = has_query(call, filter) ? call->in[filter].query : NULL;
+    relics_status status = query && !spatial_class_of(set)->of_entities ? RELICS_ERR_BAD_ARGUMENT
+                                                                        : catch_up(set, need);
+    *sieve = (spatial_sieve){spatial_world_with_dead(set), query, RELICS_OK};
+    return status;
 }
 
 static void give_list(relics_datum *result, const void *items, size_t count) {
@@ -44,10 +53,13 @@ static inline size_t find_ids(spatial_set *set, const spatial_region *region, sp
     }
 }
 
-/* Gives the living members in a region, or all of them if it is NULL, sorted by id. */
+/* Gives the living members in a region, or all of them if it is NULL, sorted by id. The parameter
+ * `filter` is the filter. */
 static inline relics_status give_region(relics_call *call, spatial_set *set,
-                                        const spatial_region *region, spatial_list list) {
-    relics_status status = catch_up(set, SPATIAL_NEED_RANGES);
+                                        const spatial_region *region, int filter,
+                                        spatial_list list) {
+    spatial_sieve sieve;
+    relics_status status = begin_search(call, set, SPATIAL_NEED_RANGES, filter, &sieve);
     if (status != RELICS_OK) {
         return status;
     }
@@ -56,20 +68,19 @@ static inline relics_status give_region(relics_call *call, spatial_set *set,
         return RELICS_ERR_NO_MEMORY;
     }
     spatial_id *ids = set->lists[list].items;
-    const relics_world *alive_in = world_with_dead(set);
-    if (alive_in) {
-        size_t alive = 0;
+    if (spatial_sieve_is_active(&sieve)) {
+        size_t kept = 0;
         for (size_t i = 0; i < count; i++) {
-            ids[alive] = ids[i];
-            alive += relics_alive(alive_in, ids[i]);
+            ids[kept] = ids[i];
+            kept += spatial_sieve_accepts(&sieve, ids[i]);
         }
-        count = alive;
+        count = kept;
     }
     if (count > 1) {
         spatial_sort(ids, ids + count, count);
     }
     give_list(&call->out[0], ids, count);
-    return RELICS_OK;
+    return sieve.status;
 }
 
 static inline void read_point(const relics_datum *in, int axes, double *at) {
@@ -85,7 +96,7 @@ static inline relics_status give_ball(relics_call *call, int axes) {
         return RELICS_ERR_BAD_ARGUMENT;
     }
     read_point(call->in + 1, axes, ball.bounds.low);
-    return give_region(call, set, &ball, SPATIAL_LIST_BALL);
+    return give_region(call, set, &ball, 2 + axes, SPATIAL_LIST_BALL);
 }
 
 static inline relics_status give_box(relics_call *call, int axes) {
@@ -96,7 +107,7 @@ static inline relics_status give_box(relics_call *call, int axes) {
     spatial_region box = {.radius = -1};
     read_point(call->in + 1, axes, box.bounds.low);
     read_point(call->in + 1 + axes, axes, box.bounds.high);
-    return give_region(call, set, &box, SPATIAL_LIST_BOX);
+    return give_region(call, set, &box, 1 + 2 * axes, SPATIAL_LIST_BOX);
 }
 
 relics_status spatial_invoke_circle(relics_call *call) {
@@ -114,22 +125,23 @@ relics_status spatial_invoke_box(relics_call *call) {
 
 relics_status spatial_invoke_members(relics_call *call) {
     spatial_set *set = spatial_receiver(call);
-    return set ? give_region(call, set, NULL, SPATIAL_LIST_ALL) : RELICS_ERR_BAD_ARGUMENT;
+    return set ? give_region(call, set, NULL, 1, SPATIAL_LIST_ALL) : RELICS_ERR_BAD_ARGUMENT;
 }
 
 relics_status spatial_invoke_nearest(relics_call *call) {
     spatial_set *set = spatial_receiver(call);
-    if (!set || call->absent >> (1 + set->axes) & 1) {
+    if (!set) {
         return RELICS_ERR_BAD_ARGUMENT;
     }
     double wanted = call->in[1 + set->axes].number;
     bool has_radius = !(call->absent >> (2 + set->axes) & 1);
-    spatial_region ball = {.radius = has_radius ? fabs(call->in[2 + set->axes].number) : INFINITY};
-    if (!(wanted >= 0) || wanted != floor(wanted) || isnan(ball.radius)) {
+    spatial_probe probe = {.reach = has_radius ? fabs(call->in[2 + set->axes].number) : INFINITY};
+    if (!(wanted >= 0) || wanted != floor(wanted) || isnan(probe.reach)) {
         return RELICS_ERR_BAD_ARGUMENT;
     }
-    read_point(call->in + 1, set->axes, ball.bounds.low);
-    relics_status status = catch_up(set, SPATIAL_NEED_NODES);
+    read_point(call->in + 1, set->axes, probe.from);
+    spatial_sieve sieve;
+    relics_status status = begin_search(call, set, SPATIAL_NEED_NODES, 3 + set->axes, &sieve);
     if (status != RELICS_OK) {
         return status;
     }
@@ -141,20 +153,48 @@ relics_status spatial_invoke_nearest(relics_call *call) {
         return RELICS_ERR_NO_MEMORY;
     }
     spatial_id *ids = set->lists[SPATIAL_LIST_NEAREST].items;
-    count = spatial_nearest(&set->tree, world_with_dead(set), &ball, set->neighbours.items, count);
+    count = spatial_nearest(&set->tree, &probe, &sieve, set->neighbours.items, count);
     for (size_t i = 0; i < count; i++) {
         ids[i] = set->neighbours.items[i].id;
         set->distances.items[i] = set->neighbours.items[i].distance;
     }
     give_list(&call->out[0], ids, count);
     give_list(&call->out[1], set->distances.items, count);
-    return RELICS_OK;
+    return sieve.status;
+}
+
+relics_status spatial_invoke_raycast(relics_call *call) {
+    spatial_set *set = spatial_receiver(call);
+    if (!set) {
+        return RELICS_ERR_BAD_ARGUMENT;
+    }
+    spatial_probe ray = {0};
+    double to[SPATIAL_AXES] = {0};
+    read_point(call->in + 1, set->axes, ray.from);
+    read_point(call->in + 1 + set->axes, set->axes, to);
+    spatial_sieve sieve;
+    relics_status status = spatial_aim_ray(&ray, to) ? begin_search(call, set, SPATIAL_NEED_NODES,
+                                                                    1 + 2 * set->axes, &sieve)
+                                                     : RELICS_ERR_BAD_ARGUMENT;
+    if (status != RELICS_OK) {
+        return status;
+    }
+    spatial_neighbour hit = {0};
+    call->nils = spatial_nearest(&set->tree, &ray, &sieve, &hit, 1) ? 0 : 1 << 0 | 1 << 1;
+    call->out[0].entity = hit.id; /* A point set's ids are positive, so `integer` reads the same. */
+    call->out[1].number = hit.distance;
+    return sieve.status;
 }
 
 relics_status spatial_invoke_count(relics_call *call) {
     spatial_set *set = spatial_receiver(call);
     if (!set) {
         return RELICS_ERR_BAD_ARGUMENT;
+    }
+    if (has_query(call, 1)) {
+        relics_status status = give_region(call, set, NULL, 1, SPATIAL_LIST_COUNT);
+        call->out[0].integer = status == RELICS_OK ? (int64_t)call->out[0].list.count : 0;
+        return status;
     }
     relics_status status =
         spatial_class_of(set)->of_entities ? catch_up(set, SPATIAL_NEED_RANGES) : RELICS_OK;

@@ -38,4 +38,14 @@ static inline double spatial_square_gap(const spatial_aabb *bounds, const double
     return square;
 }
 
+/* Returns whether two bounding boxes, the second from `low` to `high`, share a point. */
+static inline bool spatial_boxes_overlap(const spatial_aabb *bounds, const double *low,
+                                         const double *high) {
+    int all = 1;
+    for (int axis = 0; axis < SPATIAL_AXES; axis++) {
+        all &= (low[axis] <= bounds->high[axis]) & (high[axis] >= bounds->low[axis]);
+    }
+    return all;
+}
+
 #endif

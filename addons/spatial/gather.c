@@ -64,9 +64,8 @@ typedef enum transfer_mode { READ, COUNT, WRITE } transfer_mode;
 static relics_status transfer(spatial_index *index, const spatial_field *field, transfer_mode mode,
                               double *matrix, size_t width) {
     relics_term term = {.type = field->type, .writes = mode == WRITE};
-    relics_query_desc desc = {.terms = &term, .term_count = 1};
     relics_query *query;
-    relics_status status = relics_query_create(index->set.object.world, &desc, &query);
+    relics_status status = spatial_query_of(index->set.object.world, term, true, &query);
     if (status != RELICS_OK) {
         return status;
     }
@@ -107,7 +106,7 @@ relics_status spatial_gather(lua_State *L, spatial_index *index, double radius, 
         return status;
     }
     if (!ADDON_RESERVE(world, index->scratch,
-                       2 * elements + spatial_pairs_scratch(&index->set.tree))) {
+                       2 * elements + spatial_pairs_scratch(index->set.tree.points.count))) {
         return addon_no_memory(world);
     }
 
@@ -119,8 +118,8 @@ relics_status spatial_gather(lua_State *L, spatial_index *index, double radius, 
                      : transfer(index, index->fields, COUNT, matrices.values + i, count);
     }
     if (status == RELICS_OK) {
-        status = spatial_pairs(L, &index->set.tree, radius, matrices.totals + elements, add_pairs,
-                               &matrices);
+        status = spatial_pairs(L, &index->set.tree, 0, radius, matrices.totals + elements,
+                               add_pairs, &matrices);
     }
     for (size_t i = 0; i < count && status == RELICS_OK; i++) {
         status = transfer(index, &sums[i].to, WRITE, matrices.totals + i, count);

@@ -32,6 +32,21 @@ relics_status spatial_field_find(relics_world *world, spatial_field *field) {
     return RELICS_OK;
 }
 
+relics_status spatial_field_read(relics_world *world, relics_entity entity,
+                                 const spatial_field *field, double *out) {
+    addon_numbers buffer; /* relics_read() copies the whole of an array field. */
+    size_t element = field->element ? field->element - 1 : 0;
+    relics_status status = relics_read(world, entity, field->type, field->index, &buffer);
+    *out = status == RELICS_OK ? addon_number(&buffer, field->kind, element) : 0;
+    return status;
+}
+
+relics_status spatial_query_of(relics_world *world, relics_term term, bool disabled,
+                               relics_query **out) {
+    relics_query_desc desc = {.terms = &term, .term_count = 1, .include_disabled = disabled};
+    return relics_query_create(world, &desc, out);
+}
+
 static relics_status find_fields(spatial_index *index) {
     relics_status status = RELICS_OK;
     for (int axis = 0; axis < index->set.axes && status == RELICS_OK; axis++) {
@@ -47,8 +62,10 @@ relics_status spatial_index_start(spatial_index *index, const relics_type *const
     relics_term term = {.type = index->fields[0].type};
     relics_status status = find_fields(index);
     if (status == RELICS_OK) {
-        relics_query_desc desc = {.terms = &term, .term_count = 1};
-        status = relics_query_create(world, &desc, &index->positions);
+        status = spatial_query_of(world, term, index->member_query != NULL, &index->positions);
+    }
+    if (status == RELICS_OK && index->sizes.count) {
+        status = spatial_sizes_start(index);
     }
     if (status == RELICS_OK) {
         status = relics_tracker_create(world, index->member_query, watches, count, &index->tracker);
@@ -62,12 +79,9 @@ void spatial_index_free(void *object) {
     if (index->tracker) {
         relics_tracker_destroy(index->tracker);
     }
-    if (index->positions) {
-        relics_query_release(index->positions);
-    }
-    if (index->member_query) {
-        relics_query_release(index->member_query);
-    }
+    relics_query_release(index->positions);
+    relics_query_release(index->sizes.query);
+    relics_query_release(index->member_query);
     spatial_set_free(&index->set);
     ADDON_FREE(world, index->slot_map);
     ADDON_FREE(world, index->scratch);
@@ -182,6 +196,9 @@ static relics_status rebuild(spatial_index *index, spatial_need need) {
         }
     }
     status = relics_iter_end(&it);
+    if (status == RELICS_OK && ok && tree->has_extents) {
+        status = spatial_read_sizes(index);
+    }
     if (status != RELICS_OK) {
         return status;
     }
@@ -204,11 +221,7 @@ static relics_status read_point(spatial_index *index, uint32_t slot, spatial_poi
         status = find_fields(index);
     }
     for (int axis = 0; member && status == RELICS_OK && axis < index->set.axes; axis++) {
-        const spatial_field *field = &index->fields[axis];
-        addon_numbers buffer; /* relics_read() copies the whole of an array field. */
-        size_t element = field->element ? field->element - 1 : 0;
-        status = relics_read(world, entity, field->type, field->index, &buffer);
-        point->at[axis] = status == RELICS_OK ? addon_number(&buffer, field->kind, element) : 0;
+        status = spatial_field_read(world, entity, &index->fields[axis], &point->at[axis]);
     }
     point->id = member ? entity : 0;
     return status;
@@ -217,8 +230,12 @@ static relics_status read_point(spatial_index *index, uint32_t slot, spatial_poi
 static relics_status update_slot(spatial_index *index, uint32_t slot) {
     spatial_point point = {0}, *old = spatial_point_in(index, slot);
     relics_status status = read_point(index, slot, &point);
+    spatial_extent extent = {0};
+    if (status == RELICS_OK && point.id && index->sizes.count) {
+        status = spatial_read_size(index, &point, &extent);
+    }
     if (status == RELICS_OK && point.id) {
-        uint32_t number = spatial_set_put(&index->set, old, point);
+        uint32_t number = spatial_set_put(&index->set, old, point, &extent);
         if (!number || !map_slot(index, point.id, number)) {
             return addon_no_memory(index->set.object.world);
         }

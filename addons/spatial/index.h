@@ -17,13 +17,26 @@ typedef struct spatial_field {
     relics_kind kind;        /* The field's kind, once resolved. */
 } spatial_field;
 
+/* Where an index reads its members' extents. A member without the component is a point. */
+typedef struct spatial_sizes {
+    /* All in one component: a radius alone; or half of a box's side for each axis, and then perhaps
+     * the offset of its centre for each. User values keep their names alive. */
+    spatial_field fields[2 * SPATIAL_AXES];
+    int count;             /* The length of `fields`, which is zero if members have no extents. */
+    uint32_t type_version; /* The component's version when `fields` were last resolved. */
+    relics_query *query;   /* Matches every entity that has the component. */
+} spatial_sizes;
+
 /* The userdata behind spatial.index2d() and spatial.index3d(). */
 typedef struct spatial_index {
     spatial_set set; /* Its ids are entities. */
     /* The coordinates, all in one component. User values keep their names alive. */
     spatial_field fields[SPATIAL_AXES];
-    uint32_t type_version;   /* That component's version when `fields` were last resolved. */
-    relics_query *positions; /* Matches every entity that has the component. */
+    uint32_t type_version; /* That component's version when `fields` were last resolved. */
+    /* Matches the entities that have the component. It leaves out disabled ones, unless there is a
+     * `member_query` to decide that. */
+    relics_query *positions;
+    spatial_sizes sizes; /* The extents. */
     /* A query that members must also match, or NULL. A user value keeps its filter alive. */
     relics_query *member_query;
     relics_tracker *tracker; /* Reports the slots whose position or membership may have changed. */
@@ -48,8 +61,16 @@ static inline void *spatial_field_column(const spatial_field *field, const relic
     return relics_iter_element(it, 0, field->index, field->element ? field->element - 1 : 0);
 }
 
-/* Finishes a new index whose `axes`, `fields` and `member_query` are set. Its tracker watches the
- * `count` types in `watches`, which must include the position component. */
+/* Stores the value that an entity has in a resolved field. */
+relics_status spatial_field_read(relics_world *world, relics_entity entity,
+                                 const spatial_field *field, double *out);
+
+/* Creates a query that yields one component. It matches disabled entities too, if `disabled`. */
+relics_status spatial_query_of(relics_world *world, relics_term term, bool disabled,
+                               relics_query **out);
+
+/* Finishes a new index whose `axes`, `fields`, `sizes` and `member_query` are set. Its tracker
+ * watches the `count` types in `watches`, which must include the components of those fields. */
 relics_status spatial_index_start(spatial_index *index, const relics_type *const *watches,
                                   size_t count);
 
@@ -68,6 +89,17 @@ static inline spatial_point *spatial_point_in(const spatial_index *index, uint32
     uint32_t number = slot < index->slot_map.capacity ? index->slot_map.items[slot] : 0;
     return number ? &index->set.tree.points.items[number - 1] : NULL;
 }
+
+/* sizes.c. Reading a box can move its point, by the offset of its centre. */
+
+/* Resolves the fields of a new index's `sizes`, and makes their query. */
+relics_status spatial_sizes_start(spatial_index *index);
+
+/* Reads the extent of one member, whose point has just been read. `extent` must be all zeros. */
+relics_status spatial_read_size(spatial_index *index, spatial_point *point, spatial_extent *extent);
+
+/* Reads the extents of all members, whose points have just been read. */
+relics_status spatial_read_sizes(spatial_index *index);
 
 /* gather.c */
 

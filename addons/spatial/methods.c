@@ -7,18 +7,20 @@
 
 #define MAX_WATCHES 32
 
-/* An index's further user values: its Lua query, then the name of the field for each axis. */
+/* An index's further user values: its Lua query, then the names of its `fields`, and then those of
+ * its `sizes`. */
 enum {
     USER_VALUE_QUERY = SPATIAL_USER_VALUE_HANDLES + 1,
     USER_VALUE_NAMES,
-    USER_VALUE_END = USER_VALUE_NAMES + SPATIAL_AXES
+    USER_VALUE_SIZES = USER_VALUE_NAMES + SPATIAL_AXES,
+    USER_VALUE_END = USER_VALUE_SIZES + 2 * SPATIAL_AXES
 };
 
-static const spatial_class index_class = {
+const spatial_class spatial_index_class = {
     {"spatial index", sizeof(spatial_index), spatial_index_free}, true, spatial_index_catch_up};
 
 static spatial_index *check_index(lua_State *L) {
-    return addon_check(L, 1, &index_class.base);
+    return addon_check(L, 1, &spatial_index_class.base);
 }
 
 static bool is_member(const spatial_index *index, relics_entity entity) {
@@ -112,24 +114,33 @@ static int index_gather(lua_State *L) {
 }
 
 /* The stack indices of newIndex's arguments, and of the new spatial index after them. */
-enum { WORLD = 1, AXES, COMPONENT, FIELDS, QUERY, WATCHES, INDEX };
+enum { WORLD = 1, AXES, COMPONENT, FIELDS, QUERY, WATCHES, SIZE_COMPONENT, SIZE_FIELDS, INDEX };
 
-static void set_fields(lua_State *L, spatial_index *index, const relics_type *type) {
-    int axes = index->set.axes;
-    if (!lua_istable(L, FIELDS) || lua_rawlen(L, FIELDS) != (lua_Unsigned)axes) {
-        relics_lua_error(L, RELICS_ERR_BAD_ARGUMENT, "fields must be a list of %d names", axes);
+/* Reads `count` fields of `type` from the Lua list at stack index `list`. The index keeps their
+ * names in its user values from `names` on. */
+static void set_fields(lua_State *L, int list, int count, const relics_type *type,
+                       spatial_field *fields, int names) {
+    if (!lua_istable(L, list) || lua_rawlen(L, list) != (lua_Unsigned)count) {
+        relics_lua_error(L, RELICS_ERR_BAD_ARGUMENT, "fields must be a list of %d names", count);
     }
-    for (int axis = 0; axis < axes; axis++) {
-        spatial_field *field = &index->fields[axis];
-        field->type = type;
-        if (lua_rawgeti(L, FIELDS, axis + 1) == LUA_TTABLE) {
-            check_field(L, INDEX + 1, 1, field);
+    for (int i = 0; i < count; i++) {
+        fields[i].type = type;
+        if (lua_rawgeti(L, list, i + 1) == LUA_TTABLE) {
+            check_field(L, INDEX + 1, 1, &fields[i]);
         } else {
-            field->name = addon_check_name(L, -1, "a field's name");
+            fields[i].name = addon_check_name(L, -1, "a field's name");
         }
-        lua_setiuservalue(L, INDEX, USER_VALUE_NAMES + axis);
+        lua_setiuservalue(L, INDEX, names + i);
         lua_settop(L, INDEX);
     }
+}
+
+static void set_sizes(lua_State *L, spatial_index *index, const relics_type *type) {
+    lua_Unsigned given = lua_rawlen(L, SIZE_FIELDS);
+    int axes = index->set.axes;
+    index->sizes.count = given == 1 ? 1 : given == (lua_Unsigned)axes ? axes : 2 * axes;
+    index->set.tree.has_extents = true;
+    set_fields(L, SIZE_FIELDS, index->sizes.count, type, index->sizes.fields, USER_VALUE_SIZES);
 }
 
 static void set_member_query(lua_State *L, spatial_index *index) {
@@ -159,16 +170,19 @@ static size_t check_watches(lua_State *L, const relics_type **watches) {
     return count;
 }
 
-/* newIndex(world, axes, component, fields, query, watches) -> index */
+/* newIndex(world, axes, component, fields, query, watches, sizeComponent, sizeFields) -> index */
 static int index_new(lua_State *L) {
-    lua_settop(L, WATCHES);
+    lua_settop(L, SIZE_FIELDS);
     int axes = (int)addon_check_integer(L, AXES, "the number of axes", 2, SPATIAL_AXES);
-    const relics_type *watches[1 + MAX_WATCHES] = {check_component(L, COMPONENT)};
+    const relics_type *watches[2 + MAX_WATCHES] = {check_component(L, COMPONENT)};
     size_t count = 1 + check_watches(L, watches + 1);
-    spatial_index *index =
-        addon_new(L, &index_class.base, WORLD, USER_VALUE_END - SPATIAL_USER_VALUE_PAIRS);
-    index->set.axes = axes;
-    set_fields(L, index, watches[0]);
+    spatial_index *index = (spatial_index *)spatial_new(L, &spatial_index_class, axes,
+                                                        USER_VALUE_END - SPATIAL_USER_VALUE_PAIRS);
+    set_fields(L, FIELDS, axes, watches[0], index->fields, USER_VALUE_NAMES);
+    if (!lua_isnil(L, SIZE_FIELDS)) {
+        watches[count] = check_component(L, SIZE_COMPONENT);
+        set_sizes(L, index, watches[count++]);
+    }
     if (!lua_isnil(L, QUERY)) {
         set_member_query(L, index);
     }
@@ -182,6 +196,8 @@ void spatial_open_index(lua_State *L) {
         {"gather", index_gather}, {"invalidate", index_invalidate}, {NULL, NULL}};
     static const spatial_method lookups[] = {
         {"contains", "oe", "b", invoke_contains, index_contains}, {0}};
-    spatial_define(L, &index_class, index_class.base.name, methods, lookups);
+    for (int axes = 2; axes <= SPATIAL_AXES; axes++) {
+        spatial_define(L, &spatial_index_class, axes, methods, lookups);
+    }
     lua_pushcfunction(L, index_new);
 }

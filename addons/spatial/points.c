@@ -14,6 +14,9 @@ typedef struct point_set {
      * stays, and matches no id. `count` is a power of two. */
     ADDON_VEC(uint32_t) id_map;
     bool has_id_map; /* False after a build, until the hash table is next needed. */
+    /* How many numbers `set` takes after the coordinates: none, a radius, or a half of each side.
+     */
+    int sizes;
 } point_set;
 
 static void free_points(void *object) {
@@ -39,7 +42,7 @@ static relics_status catch_up(spatial_set *set, spatial_need need) {
     return canonical && !set->canonical ? addon_no_memory(set->object.world) : RELICS_OK;
 }
 
-static const spatial_class points_class = {
+const spatial_class spatial_points_class = {
     {"point set", sizeof(point_set), free_points}, false, catch_up};
 
 /* Returns the hash table's entry for an id, or the empty entry where the id would go. */
@@ -100,7 +103,7 @@ static id_lookup find_id(point_set *points, spatial_id id) {
 
 /* Checks the point set in argument 1 and the id in argument 2, and looks the id up. */
 static id_lookup check_id(lua_State *L) {
-    point_set *points = addon_check(L, 1, &points_class.base);
+    point_set *points = addon_check(L, 1, &spatial_points_class.base);
     return find_id(points, (spatial_id)addon_check_integer(L, 2, "an id", 1, LUA_MAXINTEGER));
 }
 
@@ -111,13 +114,27 @@ static id_lookup called_id(relics_call *call) {
     return points && id > 0 ? find_id(points, (spatial_id)id) : (id_lookup){0};
 }
 
-/* points:set(id, x, y, [z]) */
+/* Reads the sizes that follow the coordinates in a call of `set`. Each is zero by default. */
+static void check_extent(lua_State *L, const point_set *points, spatial_extent *extent) {
+    double *sizes = points->sizes == 1 ? &extent->radius : extent->half;
+    *extent = (spatial_extent){0};
+    for (int i = 0; i < points->sizes; i++) {
+        int argument = 3 + points->set.axes + i;
+        sizes[i] = lua_isnoneornil(L, argument) ? 0 : spatial_check_distance(L, argument);
+    }
+}
+
+/* points:set(id, x, y, [z], [sizes...]) */
 static int points_set(lua_State *L) {
     id_lookup found = check_id(L);
     spatial_set *set = &found.points->set;
     spatial_point point = {.id = found.id};
     spatial_check_point(L, 3, set->axes, point.at);
-    uint32_t number = found.can_add ? spatial_set_put(set, found.point, point) : 0;
+    spatial_extent extent;
+    if (found.points->sizes) {
+        check_extent(L, found.points, &extent);
+    }
+    uint32_t number = found.can_add ? spatial_set_put(set, found.point, point, &extent) : 0;
     if (!number) {
         return relics_lua_raise(L, addon_no_memory(set->object.world));
     }
@@ -170,23 +187,19 @@ static relics_status invoke_position(relics_call *call) {
 }
 
 static int points_clear(lua_State *L) {
-    point_set *points = addon_check(L, 1, &points_class.base);
+    point_set *points = addon_check(L, 1, &spatial_points_class.base);
     points->set.tree.points.count = 0;
     rebuild(points);
     return 0;
 }
 
-/* The key of a point set's metatable. `position` has a result for each axis, so there are two. */
-static const char *metatable_key(int axes) {
-    return axes == 2 ? points_class.base.name : "3D point set";
-}
-
-/* newPoints(world, axes) -> point set */
+/* newPoints(world, axes, sizes) -> point set */
 static int points_new(lua_State *L) {
     int axes = (int)addon_check_integer(L, 2, "the number of axes", 2, SPATIAL_AXES);
-    spatial_set *set = addon_new(L, &points_class.base, 1, 1);
-    set->axes = axes;
-    luaL_setmetatable(L, metatable_key(axes));
+    int sizes = (int)addon_check_integer(L, 3, "the number of sizes", 0, axes);
+    point_set *points = (point_set *)spatial_new(L, &spatial_points_class, axes, 1);
+    points->sizes = sizes;
+    points->set.tree.has_extents = sizes > 0;
     return 1;
 }
 
@@ -198,7 +211,7 @@ void spatial_open_points(lua_State *L) {
             {"contains", "oi", "b", invoke_contains, points_contains},
             {"position", "oi", axes == 2 ? "nn" : "nnn", invoke_position, points_position},
             {0}};
-        spatial_define(L, &points_class, metatable_key(axes), methods, lookups);
+        spatial_define(L, &spatial_points_class, axes, methods, lookups);
     }
     lua_pushcfunction(L, points_new);
 }

@@ -5,7 +5,7 @@ local support = require "relics.addons.support"
 
 local checkNumbers = support.checkNumbers
 
---- A region that has both `containsPoint` and `intersectsBounds`.
+--- A region that has all three methods.
 ---@class relics.spatial.Shape: relics.spatial.Region
 local Shape = {}
 local meta = { __name = "shape", __metatable = "shape", __index = Shape }
@@ -21,23 +21,43 @@ local function checkCorner(corner)
   return { checkNumbers(corner, type(corner) == "table" and rawlen(corner) == 2 and 2 or 3, "a point") }
 end
 
---- Returns whether the shape touches the bounding box with these corners.
+--- Returns whether a shape is at most `margin` from the bounding box with these corners.
+---@param self relics.spatial.Shape
 ---@param min number[]
 ---@param max number[]
+---@param margin number
 ---@return boolean
-function Shape:intersectsBounds(min, max)
+local function reaches(self, min, max, margin)
   local extent, square = extents[self], 0
   if not extent then support.raise("bad_argument", "expected a shape (call methods with a colon)") end
   min, max = checkCorner(min), checkCorner(max)
+  local radius = extent.radius + margin
   for axis, low in ipairs(extent.low) do
     local high, from, to = extent.high[axis], min[axis] or 0, max[axis] or 0
     local isValid = low <= high and from <= to -- A NaN fails too.
     if not isValid then return false end
     local gap = from > high and from - high or low > to and low - to or 0
-    if gap > extent.radius then return false end
+    if gap > radius then return false end
     square = square + gap * gap
   end
-  return square <= extent.radius * extent.radius
+  return square <= radius * radius
+end
+
+--- Returns whether the shape touches the bounding box with these corners.
+---@param min number[]
+---@param max number[]
+---@return boolean
+function Shape:intersectsBounds(min, max) return reaches(self, min, max, 0) end
+
+--- Returns whether the shape touches the circle or sphere with this centre and radius.
+---@param x number
+---@param y number
+---@param z number
+---@param radius number
+---@return boolean
+function Shape:intersectsBall(x, y, z, radius)
+  local centre = { x, y, z }
+  return reaches(self, centre, centre, math.abs(checkNumbers({ radius }, 1, "a radius")))
 end
 
 --- Returns whether the point is inside the shape or on its border.
@@ -47,7 +67,7 @@ end
 ---@return boolean
 function Shape:containsPoint(x, y, z)
   local point = { x, y, z }
-  return Shape.intersectsBounds(self, point, point)
+  return reaches(self, point, point, 0)
 end
 
 --- Returns a constructor that takes a centre and a radius if `isBall`, or else two corners.

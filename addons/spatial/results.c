@@ -9,9 +9,12 @@
 /* Hits for each member, since the last build, after which handles are cached. */
 #define HITS_BEFORE_CACHING 2
 
-/* Whether an id is that of an entity whose despawn is staged, or has happened since the search. */
-static bool is_dead(const spatial_set *set, spatial_id id) {
-    return spatial_class_of(set)->of_entities && !relics_alive(set->object.world, id);
+void spatial_push_member(lua_State *L, const spatial_set *set, spatial_id id) {
+    if (spatial_class_of(set)->of_entities) {
+        relics_lua_push_entity(L, set->object.world, id);
+    } else {
+        lua_pushinteger(L, (lua_Integer)id);
+    }
 }
 
 /* Liveness is checked after pushing. Few entities are ever dead, and checking first would wait for
@@ -29,7 +32,7 @@ bool spatial_push_living(lua_State *L, const spatial_set *set, const spatial_id 
     relics_lua_push_entities(L, set->object.world, ids, count);
     spatial_recheck(L, set);
     for (size_t i = 0; i < count; i++) {
-        if (is_dead(set, ids[i])) {
+        if (spatial_is_dead(set, ids[i])) {
             lua_pop(L, 1);
             return false;
         }
@@ -37,13 +40,17 @@ bool spatial_push_living(lua_State *L, const spatial_set *set, const spatial_id 
     return true;
 }
 
-void spatial_push_sorted(lua_State *L, const spatial_set *set, spatial_id *ids, size_t count) {
+void spatial_push_sorted(lua_State *L, const spatial_set *set, spatial_filter *filter,
+                         spatial_id *ids, size_t count) {
     spatial_sort(ids, ids + count, count);
+    if (filter) {
+        count = spatial_keep_passing(L, set, filter, ids, count);
+    }
     while (!spatial_push_living(L, set, ids, count)) {
         size_t alive = 0;
         for (size_t i = 0; i < count; i++) {
             ids[alive] = ids[i];
-            alive += !is_dead(set, ids[i]);
+            alive += !spatial_is_dead(set, ids[i]);
         }
         count = alive;
     }
@@ -118,22 +125,32 @@ static void push_hits(lua_State *L, spatial_set *set, const uint32_t *indices, s
         push_handle_cache(L, set)) {
         push_cached(L, set, indices, ids, count);
     } else {
-        spatial_push_sorted(L, set, ids, count);
+        spatial_push_sorted(L, set, NULL, ids, count);
     }
 }
 
-void spatial_push_region(lua_State *L, spatial_set *set, const spatial_region *region) {
+void spatial_push_region(lua_State *L, spatial_set *set, const spatial_region *region, int filter) {
+    int top = lua_gettop(L);
+    spatial_filter test;
+    bool has_filter = filter <= top && !lua_isnil(L, filter);
+    if (has_filter) {
+        test = spatial_check_filter(L, set, filter);
+    }
     spatial_id few_ids[2 * STACK_HITS], *ids = few_ids;
     uint32_t few_indices[STACK_HITS], *indices = few_indices;
     for (size_t capacity = STACK_HITS;; spatial_recheck(L, set)) {
         spatial_catch_up(L, set, SPATIAL_NEED_RANGES);
         size_t count = spatial_set_find(set, region, &(spatial_hits){indices, ids, capacity});
+        if (count <= capacity && has_filter) {
+            spatial_push_sorted(L, set, &test, ids, count);
+            return;
+        }
         if (count <= capacity) {
             push_hits(L, set, indices, ids, count);
             return;
         }
         capacity = count + count / 8;
-        lua_settop(L, 1);
+        lua_settop(L, top);
         ids = lua_newuserdatauv(L, capacity * (2 * sizeof *ids + sizeof *indices), 0);
         indices = (uint32_t *)(ids + 2 * capacity);
     }

@@ -18,7 +18,7 @@ void spatial_set_free(spatial_set *set) {
 }
 
 static bool try_cells(spatial_set *set) {
-    if (set->axes == 2 && !set->crowded_builds) {
+    if (set->axes == 2 && !set->crowded_builds && !set->tree.has_extents) {
         set->tree.has_cells = spatial_build_cells(&set->tree, set->object.world);
         set->crowded_builds = set->tree.has_cells ? 0 : CROWDED_BUILDS;
     }
@@ -53,11 +53,13 @@ void spatial_set_remove(spatial_set *set, spatial_point *member) {
     mark_changed(set);
 }
 
-uint32_t spatial_set_put(spatial_set *set, spatial_point *old, spatial_point point) {
+/* Does all of spatial_set_put() but store the extent. */
+static inline uint32_t put_point(spatial_set *set, spatial_point *old, spatial_point point,
+                                 bool resized) {
     spatial_tree *tree = &set->tree;
     uint32_t number = old ? (uint32_t)(old - tree->points.items) + 1 : 0;
-    if (old && old->id == point.id && old->at[0] == point.at[0] && old->at[1] == point.at[1] &&
-        old->at[2] == point.at[2]) {
+    if (old && !resized && old->id == point.id && old->at[0] == point.at[0] &&
+        old->at[1] == point.at[1] && old->at[2] == point.at[2]) {
         return number;
     }
     mark_changed(set);
@@ -75,6 +77,28 @@ uint32_t spatial_set_put(spatial_set *set, spatial_point *old, spatial_point poi
     return tree->points.count;
 }
 
+static bool same_extent(const spatial_extent *a, const spatial_extent *b) {
+    return a->radius == b->radius && a->half[0] == b->half[0] && a->half[1] == b->half[1] &&
+           a->half[2] == b->half[2];
+}
+
+uint32_t spatial_set_put(spatial_set *set, spatial_point *old, spatial_point point,
+                         const spatial_extent *extent) {
+    spatial_tree *tree = &set->tree;
+    if (!tree->has_extents) {
+        return put_point(set, old, point, false);
+    }
+    if (!ADDON_RESERVE(set->object.world, tree->extents, (size_t)tree->points.count + 1)) {
+        return 0;
+    }
+    bool resized = old && !same_extent(&tree->extents.items[old - tree->points.items], extent);
+    uint32_t number = put_point(set, old, point, resized);
+    if (number) {
+        tree->extents.items[number - 1] = *extent;
+    }
+    return number;
+}
+
 bool spatial_set_rebuild_due(spatial_set *set, uint64_t extra_build_cost, uint64_t update_cost) {
     const spatial_tree *tree = &set->tree;
     set->scan_cost +=
@@ -85,6 +109,10 @@ bool spatial_set_rebuild_due(spatial_set *set, uint64_t extra_build_cost, uint64
 
 void spatial_set_compact(spatial_set *set) {
     spatial_tree *tree = &set->tree;
+    for (uint32_t i = 0, kept = 0; tree->has_extents && i < tree->points.count; i++) {
+        tree->extents.items[kept] = tree->extents.items[i];
+        kept += tree->points.items[i].id != 0;
+    }
     uint32_t kept = 0;
     for (uint32_t i = 0; i < tree->points.count; i++) {
         tree->points.items[kept] = tree->points.items[i];

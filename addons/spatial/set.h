@@ -23,6 +23,7 @@ typedef enum spatial_list {
     SPATIAL_LIST_BOX,
     SPATIAL_LIST_NEAREST,
     SPATIAL_LIST_ALL,
+    SPATIAL_LIST_COUNT, /* Only its length is given. */
     SPATIAL_LISTS
 } spatial_list;
 
@@ -66,16 +67,29 @@ static inline const spatial_class *spatial_class_of(const spatial_set *set) {
     return (const spatial_class *)set->object.class;
 }
 
+/* Whether an id is that of an entity whose despawn is staged, or has happened since the search. */
+static inline bool spatial_is_dead(const spatial_set *set, spatial_id id) {
+    return spatial_class_of(set)->of_entities && !relics_alive(set->object.world, id);
+}
+
+/* Returns the world in which to ask whether the members of a set that has caught up are alive, or
+ * NULL if they all are. */
+static inline const relics_world *spatial_world_with_dead(const spatial_set *set) {
+    bool any = spatial_class_of(set)->of_entities && relics_world_despawning(set->object.world);
+    return any ? set->object.world : NULL;
+}
+
 /* Frees the set's arrays. */
 void spatial_set_free(spatial_set *set);
 
 /* As spatial_find(), but a NULL region finds every member. It may build a cell list. */
 size_t spatial_set_find(spatial_set *set, const spatial_region *region, const spatial_hits *hits);
 
-/* Replaces the member at `old` with `point`, or adds a member if `old` is NULL. Returns its point
- * number, or zero, with the points unchanged, if memory runs out. Pointers to points may dangle
- * afterwards. */
-uint32_t spatial_set_put(spatial_set *set, spatial_point *old, spatial_point point);
+/* Replaces the member at `old` with `point`, or adds a member if `old` is NULL. `extent` is read
+ * only if the tree has extents. Returns its point number, or zero, with the points unchanged, if
+ * memory runs out. Pointers to points may dangle afterwards. */
+uint32_t spatial_set_put(spatial_set *set, spatial_point *old, spatial_point point,
+                         const spatial_extent *extent);
 
 /* Removes a member, by turning its point into a tombstone. */
 void spatial_set_remove(spatial_set *set, spatial_point *member);

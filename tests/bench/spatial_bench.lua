@@ -113,4 +113,73 @@ end
 rows[#rows + 1] =
   { name = "points-100k", unit = "calls a point, to move all in a point set and search again", run = movePointSet }
 
+local Size = relics.component("Size", { radius = 0 }, { args = { "radius" } })
+
+--- Returns an index of circles in a square. A few `huge` ones lie among them, and are each as wide as half the square.
+local function circles(size, side, huge)
+  local world = relics.newWorld()
+  math.randomseed(size)
+  for i = 1, size + (huge or 0) do
+    world:spawn(Position { x = math.random() * side, y = math.random() * side }, Size(i > size and side / 4 or 1))
+  end
+  return spatial.index2d(world, { component = Position, radius = { Size, "radius" } }), world
+end
+
+--- Returns a function that makes a search from each of some random places, given a random direction.
+local function searcher(side, search)
+  local places = {}
+  for i = 1, SEARCHES do
+    local angle = math.random() * 2 * math.pi
+    places[i] = { math.random() * side, math.random() * side, math.cos(angle), math.sin(angle) }
+  end
+  return function()
+    for _, place in ipairs(places) do
+      search(place[1], place[2], place[3], place[4])
+    end
+  end
+end
+
+--- Returns a function that casts rays as long as the square's side.
+local function caster(size, side)
+  local index = circles(size, side)
+  return searcher(side, function(x, y, dx, dy) index:raycast(x, y, x + dx * side, y + dy * side) end)
+end
+
+for _, side in ipairs { 1000 * math.sqrt(10), 1000 } do
+  rows[#rows + 1] = {
+    name = side > 1000 and "ray" or "ray-denser",
+    unit = "times the cost among 100,000 circles as among 10,000, " .. (side > 1000 and "as dense" or "in one area"),
+    atMost = 2,
+    run = function()
+      local small, large = measure.seconds(caster(10000, 1000), caster(100000, side))
+      return large / small, measure.each(large, SEARCHES)
+    end,
+  }
+end
+
+rows[#rows + 1] = {
+  name = "circle-huge",
+  unit = "times the cost of a circle among 100,000 circles, with 20 huge ones as without",
+  atMost = 2,
+  run = function()
+    local works = {}
+    for i, index in ipairs { circles(100000, 3000), (circles(100000, 3000, 20)) } do
+      works[i] = searcher(3000, function(x, y) index:circle(x, y, 15) end)
+    end
+    local without, with = measure.seconds(table.unpack(works))
+    return with / without, measure.each(with, SEARCHES)
+  end,
+}
+
+rows[#rows + 1] = {
+  name = "overlaps-100k",
+  unit = "calls a member, to visit every two circles that touch",
+  run = function()
+    local index, _ <close> = circles(100000, 1000)
+    return measure.calls(100000, function()
+      index:overlaps(function() end)
+    end)
+  end,
+}
+
 return rows

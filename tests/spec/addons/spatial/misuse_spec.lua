@@ -3,8 +3,9 @@ local scene = require "tests.spec.addons.scene"
 local spatial = require "relics.addons.spatial"
 local sweep = require "tests.spec.addons.sweep"
 
-local VISIT = { 5, function() end }
-local REGION = { { containsPoint = function() return true end, intersectsBounds = type } }
+local function ignore() end
+local VISIT = { 5, ignore, tostring }
+local REGION = { { containsPoint = function() return true end, intersectsBounds = type }, tostring }
 
 sweep {
   populate = scene.spatial,
@@ -14,8 +15,8 @@ sweep {
       return s.world,
         { component = s.Thing, fields = { "x", { "color", 2 } }, query = s.filtered, watches = { s.Near } }
     end,
-    ["spatial.index3d"] = { "$world" },
-    ["spatial.points2d"] = { "$world" },
+    ["spatial.index3d"] = function(s) return s.world, { radius = { s.Thing, "color", 1 } } end,
+    ["spatial.points2d"] = { "$world", { extent = "bounds" } },
     ["spatial.points3d"] = { "$world" },
     ["spatial.Circle"] = { 0, 0, 1 },
     ["spatial.Sphere"] = { 0, 0, 0, 1 },
@@ -28,13 +29,16 @@ sweep {
   },
   -- Both dimensions share their functions, so each kind of set is swept in one.
   objects = {
-    shape = { containsPoint = { 0, 0, 0 }, intersectsBounds = { { 0, 0 }, { 1, 1 } } },
+    shape = { containsPoint = { 0, 0, 0 }, intersectsBounds = { { 0, 0 }, { 1, 1 } }, intersectsBall = { 0, 0, 0, 1 } },
     index2d = {
-      circle = { 0, 0, 5 },
+      circle = { 0, 0, 5, "$filtered" },
       rect = { 0, 0, 5, 5 },
       sphere = false,
       box = false,
-      nearest = { 0, 0, 2, 9 },
+      nearest = { 0, 0, 2, 9, "$filtered" },
+      raycast = { 0, 0, 9, 0, "$filtered" },
+      overlaps = { ignore, "$filtered" },
+      pairsWith = { "$points2d", 5, ignore, tostring },
       pairs = VISIT,
       region = REGION,
       contains = { "$entity" },
@@ -45,7 +49,10 @@ sweep {
       rect = false,
       sphere = { 0, 0, 0, 5 },
       box = { 0, 0, 0, 5, 5, 5 },
-      nearest = { 0, 0, 0, 2, 9 },
+      nearest = { 0, 0, 0, 2, 9, tostring },
+      raycast = { 0, 0, 0, 9, 0, 0, tostring },
+      overlaps = { ignore, tostring },
+      pairsWith = { "$index3d", 5, ignore },
       pairs = VISIT,
       region = REGION,
       set = { 1, 0, 0, 0 },
