@@ -298,6 +298,41 @@ function Mat4:get(row, column)
   return elementsOf(self)[4 * (row - 1) + column]
 end
 
+--- For each row or column, from 0, the three others.
+local OTHERS = { [0] = { 1, 2, 3 }, { 0, 2, 3 }, { 0, 1, 3 }, { 0, 1, 2 } }
+
+--- Returns the cofactor of an element. Its row and column count from 0.
+---@type fun(m: number[], row: integer, column: integer): number
+local function cofactor(m, row, column)
+  local rows, columns = OTHERS[row], OTHERS[column]
+  local function line(i)
+    local at = 4 * rows[i] + 1
+    return m[at + columns[1]], m[at + columns[2]], m[at + columns[3]]
+  end
+  local ax, ay, az = line(1)
+  local bx, by, bz = line(2)
+  local x, y, z = cross(bx, by, bz, line(3))
+  return (ax * x + ay * y + az * z) * (-1) ^ (row + column)
+end
+
+--- Returns the inverse. It raises if there is none, as when a scale is zero.
+---@return relics.Mat4
+function Mat4:inverse()
+  local m, inverse, determinant = elementsOf(self), {}, 0.0
+  for i = 0, 15 do
+    inverse[i + 1] = cofactor(m, i % 4, i // 4)
+  end
+  for column = 0, 3 do
+    determinant = determinant + m[column + 1] * inverse[4 * column + 1]
+  end
+  for i = 1, 16 do
+    inverse[i] = inverse[i] / determinant + 0.0 -- The sum turns -0 into 0.
+    local isFinite = math.abs(inverse[i]) < math.huge -- A NaN fails too.
+    if not isFinite then raise("bad_argument", "the matrix has no inverse: it is singular, or is not finite") end
+  end
+  return setmetatable(inverse, mat4Meta)
+end
+
 ---@param matrix relics.Mat4
 ---@param v number[]
 ---@param isPoint boolean

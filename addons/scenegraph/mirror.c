@@ -13,7 +13,7 @@
 static relics_status query_of(scene *graph, const relics_type *type, bool writes,
                               relics_query **out) {
     relics_term term = {.type = type, .writes = writes};
-    relics_query_desc desc = {.terms = &term, .term_count = 1};
+    relics_query_desc desc = {.terms = &term, .term_count = 1, .include_disabled = true};
     return relics_query_create(graph->object.world, &desc, out);
 }
 

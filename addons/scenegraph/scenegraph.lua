@@ -1,10 +1,12 @@
 ---@meta relics.addons.scenegraph
 --- A scene graph: named nodes with transforms, arranged by `ChildOf`. All its state is in components and edges, so it
 --- is saved with the world. This file checks arguments and edits the world; a native mirror of the hierarchy (scene.h)
---- finds nodes by path and computes world transforms.
+--- finds nodes by path and computes world transforms. The 2D transforms need no nodes: see planar.c.
 local handles = require "relics.addons.support.handles" --[[@as relics.addons.Handles]]
 local maths = require "relics.addons.scenegraph.maths"
 local newMirror = require "relics.addons.scenegraph.native" --[[@as fun(world: relics.World): relics.scenegraph.Mirror]]
+local newPlanar = require "relics.addons.scenegraph.planar" --[[@as fun(...): relics.scenegraph.Planar]]
+local relative = require "relics.addons.scenegraph.relative" --[[@as relics.scenegraph.Relative]]
 local relics = require "relics"
 local support = require "relics.addons.support"
 
@@ -16,12 +18,26 @@ local LocalTransform = relics.lookup "LocalTransform" --[[@as relics.Component]]
 local NodeName = relics.lookup "NodeName" --[[@as relics.Component]]
 local WorldTransform = relics.lookup "WorldTransform" --[[@as relics.Component]]
 
+---@param name string
+---@param requires? relics.Component[]
+local function transform2D(name, requires)
+  local options = { monitored = true, args = { "x", "y", "rotation", "scaleX", "scaleY" }, requires = requires }
+  return relics.component(name, { x = 0, y = 0, rotation = 0, scaleX = 1, scaleY = 1 }, options)
+end
+
+local Transform2D = transform2D "relics.Transform2D"
+local RelativeTransform2D = transform2D("relics.RelativeTransform2D", { Transform2D })
+
 local scenegraph = {
   AttachedTo = AttachedTo,
   LocalOffset = LocalOffset,
   LocalTransform = LocalTransform,
   NodeName = NodeName,
   WorldTransform = WorldTransform,
+  --- Where an entity is in a 2D world. It is computed for a child that has `RelativeTransform2D`.
+  Transform2D = Transform2D,
+  --- Where an entity is relative to the `Transform2D` of its parent.
+  RelativeTransform2D = RelativeTransform2D,
   Vec3 = maths.Vec3,
   Quat = maths.Quat,
   Mat4 = maths.Mat4,
@@ -47,15 +63,24 @@ local scenegraph = {
 ---@field update fun(self: self) Brings every `WorldTransform` up to date.
 ---@field close fun(self: self) Frees the mirror.
 
+--- The native keeper of 2D transforms, from planar.c.
+---@class relics.scenegraph.Planar
+--- Returns the current x, y, rotation and scales of an entity that has `Transform2D`.
+---@field worldTransform fun(self: self, entity: relics.Entity): number, number, number, number, number
+---@field update fun(self: self) Brings every `Transform2D` up to date.
+---@field close fun(self: self) Frees it.
+
 --- A world's scene graph.
 ---@class relics.scenegraph.Scene: relics.addons.State
 ---@field package mirror relics.scenegraph.Mirror The native copy of the hierarchy.
----@field package system relics.System The system that updates `WorldTransform` on each tick.
+---@field package planar relics.scenegraph.Planar
+---@field package system relics.System The system that updates the world transforms on each tick.
 local Scene = {}
 
 --- Stops the system and frees the scene's memory. The nodes stay.
 function Scene:close()
   self.mirror:close()
+  self.planar:close()
   self.system:remove()
 end
 
@@ -66,6 +91,13 @@ local function checkNode(scene, entity)
   if not entity:has(NodeName) then
     raise("missing_component", ("%s is not a node: it has no NodeName"):format(entity))
   end
+end
+
+---@param scene relics.scenegraph.Scene
+---@param entity relics.Entity
+local function checkPlaced2D(scene, entity)
+  support.checkAlive(entity, scene.world)
+  if not entity:has(Transform2D) then raise("missing_component", ("%s has no relics.Transform2D"):format(entity)) end
 end
 
 ---@param node relics.Entity
@@ -172,17 +204,55 @@ function Scene:wouldCreateCycle(node, parent)
   return above == node
 end
 
---- Moves a node under another, or makes it a root. It keeps its local transform.
+--- Returns the values that keep an entity where it is in the world, under a new parent or none.
+---@param scene relics.scenegraph.Scene
+---@param entity relics.Entity
+---@param parent relics.Entity?
+---@return relics.Storable[]
+local function valuesToStay(scene, entity, parent)
+  local values = {}
+  if entity:has(NodeName) then
+    local above = parent and { scene.mirror:worldTransform(parent) } or { { 0, 0, 0 }, { 0, 0, 0, 1 }, { 1, 1, 1 } }
+    values[1] = LocalTransform(relative.in3D({ scene.mirror:worldTransform(entity) }, above))
+  end
+  if entity:has(Transform2D) then
+    local own, follows = { scene.planar:worldTransform(entity) }, parent and parent:has(Transform2D)
+    values[#values + 1] = Transform2D(table.unpack(own))
+    if follows or entity:has(RelativeTransform2D) then
+      local above = parent and follows and { scene.planar:worldTransform(parent) } or { 0, 0, 0, 1, 1 }
+      values[#values + 1] = RelativeTransform2D(relative.in2D(own, above))
+    end
+  end
+  return values
+end
+
+--- Moves a node, or an entity with `Transform2D`, under another of its kind, or makes it a root. It keeps its local
+--- transform, or with `keepWorld` its place in the world.
 ---@param node relics.Entity
 ---@param parent? relics.Entity
-function Scene:reparent(node, parent)
-  checkNode(self, node)
-  if parent ~= nil and self:wouldCreateCycle(node, parent) then
-    raise("cycle", ("'%s' cannot go under '%s', which is part of it"):format(self:path(node), self:path(parent)))
+---@param options? { keepWorld?: boolean }
+function Scene:reparent(node, parent, options)
+  support.checkOptions(options, "reparent", "keepWorld")
+  local keepWorld = options and options.keepWorld
+  if keepWorld ~= nil and type(keepWorld) ~= "boolean" then
+    raise("bad_argument", "keepWorld must be a boolean, got " .. type(keepWorld))
   end
-  checkName(self, node, node:read(NodeName, "name"), parent)
+  support.checkAlive(node, self.world)
+  if node:has(NodeName) or not node:has(Transform2D) then
+    checkNode(self, node)
+    if parent ~= nil and self:wouldCreateCycle(node, parent) then
+      raise("cycle", ("'%s' cannot go under '%s', which is part of it"):format(self:path(node), self:path(parent)))
+    end
+    checkName(self, node, node:read(NodeName, "name"), parent)
+  elseif parent ~= nil then
+    checkPlaced2D(self, parent)
+  end
+
+  local values = keepWorld and valuesToStay(self, node, parent)
   if parent then
-    node:set(ChildOf(parent))
+    node:set(ChildOf(parent), table.unpack(values or {}))
+  elseif values then
+    self.world:defer(function() node:remove(ChildOf):set(table.unpack(values)) end)
   else
     node:remove(ChildOf)
   end
@@ -225,8 +295,19 @@ function Scene:worldTransform(entity) return self.mirror:worldTransform(entity) 
 ---@return relics.Mat4
 function Scene:worldMatrix(entity) return maths.Mat4.fromTrs(self.mirror:worldTransform(entity)) end
 
---- Brings every `WorldTransform` up to date without waiting for the system.
-function Scene:update() self.mirror:update() end
+--- Returns where an entity with `Transform2D` is now, even if no tick has run since it moved.
+---@param entity relics.Entity
+---@return number x, number y, number rotation, number scaleX, number scaleY
+function Scene:worldTransform2D(entity)
+  checkPlaced2D(self, entity)
+  return self.planar:worldTransform(entity)
+end
+
+--- Brings every `WorldTransform` and `Transform2D` up to date without waiting for the system.
+function Scene:update()
+  self.mirror:update()
+  self.planar:update()
+end
 
 --- Makes an entity that is not a node follow `node`, at an optional offset.
 ---@param entity relics.Entity
@@ -337,18 +418,21 @@ local function freeSystemName(world)
   return name
 end
 
---- Makes a world's scene graph, with the system that keeps `WorldTransform` current.
+--- Makes a world's scene graph, with the system that keeps `WorldTransform` and `Transform2D` current.
 ---@param world relics.World
 ---@return relics.scenegraph.Scene
 function scenegraph.new(world)
-  local mirror = newMirror(world)
+  local mirror, planar = newMirror(world), newPlanar(world, Transform2D, RelativeTransform2D)
   local system = world:system(freeSystemName(world), {
     phase = "postUpdate",
     group = "scenegraph",
     after = { "*" },
-    run = function() mirror:update() end,
+    run = function()
+      mirror:update()
+      planar:update()
+    end,
   })
-  return newScene { world = world, mirror = mirror, system = system }
+  return newScene { world = world, mirror = mirror, planar = planar, system = system }
 end
 
 return scenegraph

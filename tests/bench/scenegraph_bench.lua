@@ -67,4 +67,21 @@ rows[#rows + 1] = {
   end,
 }
 
+rows[#rows + 1] = {
+  name = "scene-2d-100k",
+  unit = "calls an entity, to move the root of a tree of 2D transforms",
+  run = function()
+    local world <close> = relics.newWorld()
+    local _, entities = scenegraph.new(world), { world:spawn(scenegraph.Transform2D) }
+    for i = 2, 100000 do
+      entities[i] = world:spawn(scenegraph.RelativeTransform2D(1, 2, 0.1), relics.ChildOf(entities[(i + 8) // 10]))
+    end
+    local root = entities[1]:get(scenegraph.Transform2D)
+    return measure.calls(#entities, function()
+      root.x = root.x + 1
+      world:tick(0)
+    end)
+  end,
+}
+
 return rows
