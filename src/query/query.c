@@ -177,6 +177,10 @@ relics_status relics_query_count(relics_query *query, size_t *out) {
     return rl_unlock_and_flush(world, status);
 }
 
+bool relics_query_has_filter(const relics_query *query) {
+    return query->filter != NULL;
+}
+
 relics_status relics_query_contains(relics_query *query, relics_entity entity, bool *out) {
     relics_world *world = query->world;
     RL_TRY(rl_world_ready(world));

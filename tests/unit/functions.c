@@ -129,6 +129,27 @@ static void an_object_must_be_of_its_class(void **state) {
     lua_close(L);
 }
 
+/* tally([base], [query]) gives the base plus the number of matches. */
+static relics_status tally(relics_call *call) {
+    size_t count = 0;
+    relics_status status =
+        call->absent & 1 << 1 ? RELICS_OK : relics_query_count(call->in[1].query, &count);
+    call->out[0].integer = call->in[0].integer + (int64_t)count;
+    return status;
+}
+
+static void a_last_query_may_come_early(void **state) {
+    lua_State *L = create(*state);
+    define(L, (relics_function_desc){
+                  .name = "tally", .parameters = "|iq", .results = "i", .invoke = tally});
+    define(L, (relics_function_desc){.name = "mixed", .parameters = "eq", .invoke = tally});
+    run(L, "local entity, all = world:spawn(), world:query() "
+           "gives('0 5 6 1 1', tally(), tally(5), tally(5, all), tally(all), tally(all, nil)) "
+           "raises([[argument 2 of 'tally' must be a query, got a function]], tally, 1, print) "
+           "raises('a query of another world', mixed, entity, relics.newWorld():query())");
+    lua_close(L);
+}
+
 enum { LONG_LIST = 1000 };
 
 /* What list_from() gives. Each call overwrites it. */
@@ -434,6 +455,7 @@ int main(void) {
         FIXTURE_TEST(the_simple_form_takes_numbers),
         FIXTURE_TEST(each_letter_is_converted_strictly),
         FIXTURE_TEST(an_object_must_be_of_its_class),
+        FIXTURE_TEST(a_last_query_may_come_early),
         FIXTURE_TEST(lists_survive_finalizers_that_call_again),
         FIXTURE_TEST(a_finalizer_may_close_the_world_of_a_list),
         FIXTURE_TEST(a_failed_allocation_is_an_error),

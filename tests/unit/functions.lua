@@ -21,11 +21,30 @@ end
 local ODD = { 0 / 0, math.huge, -1, 0.5 }
 local function number() return random(25) == 1 and ODD[random(#ODD)] or random(0, 30) end
 
-local function search(set)
-  for _, name in ipairs { "circle", "sphere", "rect", "box", "nearest", "count", set.ids and "ids" or "entities" } do
-    compare(set[name], set, number(), number(), number(), number(), number(), number())
+local Marked = relics.component "Marked"
+local marked = world:query(Marked)
+
+local function search(set, axes)
+  local arities = { circle = 3, sphere = 4, rect = 4, box = 6, nearest = axes + 1 + random(0, 1), raycast = 2 * axes }
+  arities.count, arities[set.ids and "ids" or "entities"] = 0, 0
+  for _, name in ipairs {
+    "circle",
+    "sphere",
+    "rect",
+    "box",
+    "nearest",
+    "raycast",
+    "count",
+    set.ids and "ids" or "entities",
+  } do
+    local arguments = {}
+    for i = 1, arities[name] do
+      arguments[i] = number()
+    end
+    compare(set[name], set, table.unpack(arguments))
+    arguments[#arguments + 1] = marked
+    compare(set[name], set, table.unpack(arguments))
   end
-  compare(set.nearest, set, number(), number(), number())
 end
 
 math.randomseed(1)
@@ -36,15 +55,16 @@ for axes = 2, 3 do
   for id = 1, 150 do
     local at = { x = number(), y = number(), z = axes == 3 and number() or nil }
     entities[id] = world:spawn(Position(at))
+    if id % 3 == 0 then entities[id]:set(Marked) end
     points:set(id, at.x, at.y, at.z)
     points:remove(random(300))
     world:defer(function()
       local entity = entities[random(id)]
       if id % 5 == 0 then entity:despawn() end
-      search(index)
+      search(index, axes)
       compare(index.contains, index, entity)
     end)
-    search(points)
+    search(points, axes)
     compare(points.contains, points, random(-1, id))
     if points:contains(id) then compare(points.position, points, id) end
   end

@@ -76,6 +76,9 @@ RELICS_API void relics_query_release(relics_query *query);
 /* Returns the world that a query was created for. */
 RELICS_API relics_world *relics_query_world(const relics_query *query);
 
+/* Returns whether a query has a filter, so that testing an entity can run a callback. */
+RELICS_API bool relics_query_has_filter(const relics_query *query);
+
 /* Stores into `*out` how many entities match the query and pass its filter. */
 RELICS_API relics_status relics_query_count(relics_query *query, size_t *out);
 

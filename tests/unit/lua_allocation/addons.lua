@@ -33,6 +33,21 @@ compound("spatial gather", function() index:gather(2, Seen, { count = "count", x
   openIndex()
 end, search)
 
+local function searchBodies()
+  assert(index:raycast(50, 3, 200, 3, s.placed) and #index:nearest(0, 0, 70, tostring) == 70)
+  assert(#index:circle(0, 0, 500, tostring) == 103)
+  index:overlaps(s.ignore)
+  index:pairsWith(index, 0, s.ignore, s.placed)
+end
+compound("spatial extents", function()
+  searchBodies()
+  a:write(Position, "y", 0.5)
+  searchBodies()
+end, function()
+  crowd()
+  index = spatial.index2d(world, { component = Position, radius = { Position, "y" } })
+end, searchBodies)
+
 local points
 local function scatter()
   points = points or spatial.points2d(world)
@@ -64,6 +79,17 @@ compound("scene attach", function()
   assert(scene:worldMatrix(a) and #scene:descendants(root) == 1 and #scene:roots() == 1)
   scene:detach(a)
 end, openScene, placesLeaf)
+
+atomic("scene reparent", function() scene:reparent(leaf, root, { keepWorld = true }) end, openScene, placesLeaf)
+local turret
+local function placesTurret()
+  scene:update()
+  assert(turret:read(scenegraph.Transform2D, "x") == 3 and scene:worldTransform2D(turret) == 3)
+end
+compound("scene in 2D", placesTurret, function()
+  openScene()
+  turret = world:spawn(scenegraph.RelativeTransform2D(1), relics.ChildOf(world:spawn(scenegraph.Transform2D(2))))
+end, placesTurret)
 
 local grid
 local function openGrid()
