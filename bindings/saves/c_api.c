@@ -4,10 +4,11 @@
 
 #include "bindings/saves/saves.h"
 
-/* The arguments of one public call. A snapshot or hash sets `snapshot` or `hash`; a restore sets
- * the last three. */
+/* The arguments of one public call. A snapshot or hash sets `options`, and `snapshot` or `hash`; a
+ * restore sets the last three. */
 typedef struct request {
     rlua_world *world;
+    const relics_snapshot_desc *options;
     relics_snapshot *snapshot;
     uint64_t *hash;
     const void *bytes;
@@ -25,7 +26,14 @@ static void push_method(lua_State *L, const rlua_world *world, const char *name)
 static void take_snapshot(lua_State *L, void *argument) {
     const request *r = argument;
     push_method(L, r->world, r->snapshot ? "snapshot" : "hash");
-    lua_call(L, 1, 1);
+    lua_createtable(L, 0, 2);
+    lua_pushboolean(L, r->options->transient);
+    lua_setfield(L, -2, "transient");
+    if (r->options->query) {
+        rlua_push_host_query(L, r->world->state, r->options->query);
+        lua_setfield(L, -2, "query");
+    }
+    lua_call(L, 2, 1);
     if (!r->snapshot) {
         *r->hash = (uint64_t)lua_tointeger(L, -1);
         return;
@@ -43,13 +51,22 @@ static void restore(lua_State *L, void *argument) {
     const request *r = argument;
     push_method(L, r->world, "restore");
     lua_pushlstring(L, r->bytes, r->size);
-    lua_createtable(L, 0, 2);
+    lua_createtable(L, 0, 3);
+    lua_pushboolean(L, r->desc->merge);
+    lua_setfield(L, -2, "merge");
     lua_pushboolean(L, r->desc->notify);
     lua_setfield(L, -2, "notify");
     lua_pushstring(L, r->desc->skip_unknown ? "skip" : NULL);
     lua_setfield(L, -2, "unknown");
     lua_call(L, 3, 1);
-    lua_getfield(L, -1, "skipped");
+    lua_getfield(L, -1, "ids");
+    for (lua_pushnil(L); lua_next(L, -2); lua_pop(L, 1)) {
+        const rlua_entity *handle = rlua_test(L, -1, RLUA_ENTITY);
+        if (handle && r->desc->merged) {
+            r->desc->merged(r->desc->context, (relics_entity)lua_tointeger(L, -2), handle->id);
+        }
+    }
+    lua_getfield(L, -2, "skipped");
     for (lua_Integer i = 1; r->desc->skipped && lua_geti(L, -1, i) == LUA_TSTRING; i++) {
         r->desc->skipped(r->desc->context, lua_tostring(L, -1));
         lua_pop(L, 1);
@@ -70,8 +87,10 @@ static relics_status run_request(rlua_body body, request *r) {
     return relics_fail(state->registry, status, "%s", text);
 }
 
-relics_status rlua_host_snapshot(void *world, relics_snapshot *out, uint64_t *hash) {
-    return run_request(take_snapshot, &(request){.world = world, .snapshot = out, .hash = hash});
+relics_status rlua_host_snapshot(void *world, const relics_snapshot_desc *desc,
+                                 relics_snapshot *out, uint64_t *hash) {
+    return run_request(take_snapshot,
+                       &(request){.world = world, .options = desc, .snapshot = out, .hash = hash});
 }
 
 relics_status rlua_host_restore(void *world, const void *bytes, size_t size,

@@ -167,3 +167,33 @@ void rlua_handles_apply(lua_State *L, rlua_world *world, rl_load *load) {
     }
     lua_pop(L, 2);
 }
+
+void rlua_push_merged_handle(lua_State *L, rlua_world *world, int ids, relics_entity saved) {
+    if (lua_rawgeti(L, ids, (lua_Integer)saved) == LUA_TNIL) {
+        lua_pop(L, 1);
+        rlua_core(L, world);
+        rlua_new_handle(L, world, saved);
+        lua_pushvalue(L, -1);
+        lua_rawseti(L, ids, (lua_Integer)saved);
+    }
+}
+
+void rlua_merged_handles_prepare(lua_State *L, const rlua_world *world, int ids,
+                                 const rl_load *load) {
+    rlua_push_from(L, world->ref_stack, RLUA_WORLD_HANDLES);
+    for (uint32_t i = 0; i < load->merge.entities.count; i++) {
+        const rl_merged_entity *entity = &load->merge.entities.items[i];
+        lua_rawgeti(L, ids, (lua_Integer)entity->saved);
+        lua_rawseti(L, -2, relics_slot_of(entity->id));
+    }
+    lua_pop(L, 1);
+}
+
+void rlua_merged_handles_apply(lua_State *L, rlua_world *world, int ids, const rl_load *load) {
+    for (uint32_t i = 0; i < load->merge.entities.count; i++) {
+        const rl_merged_entity *entity = &load->merge.entities.items[i];
+        lua_rawgeti(L, ids, (lua_Integer)entity->saved);
+        rlua_settle_handle(L, world, relics_slot_of(entity->id), entity->id);
+        lua_pop(L, 1);
+    }
+}

@@ -6,8 +6,9 @@
 
 /* Stack indices, both outside and inside the protected call. VALUES has the `any` values by number.
  * OWNED has the names of the prefabs that scripts own. REPLACEMENTS lists pairs: a Lua table, and
- * its new content. RESULT gathers a dry run's decoders, or a load's skipped type names. */
-enum { WORLD = 1, BYTES, VALUES, OWNED, REPLACEMENTS, OPTIONS, REPORT, RESULT };
+ * its new content. RESULT gathers a dry run's decoders, or a load's skipped type names. IDS is nil
+ * unless the load is a merge, and then has the handles for rlua_push_merged_handle(). */
+enum { WORLD = 1, BYTES, VALUES, OWNED, REPLACEMENTS, OPTIONS, REPORT, RESULT, IDS };
 
 typedef struct load_job {
     lua_State *L;
@@ -47,14 +48,28 @@ static relics_any make_any(void *context, relics_kind kind, const void *cell) {
         lua_gc(L, LUA_GCSTOP);
         job->stopped_gc = true;
     }
-    if (kind == RELICS_ENTITY && *(const relics_entity *)cell) {
-        rlua_push_future_handle(L, job->world, *(const relics_entity *)cell);
+    relics_entity entity = kind == RELICS_ENTITY ? *(const relics_entity *)cell : 0;
+    if (entity && job->options.merges) {
+        rlua_push_merged_handle(L, job->world, IDS, entity);
+    } else if (entity) {
+        rlua_push_future_handle(L, job->world, entity);
     } else {
         rlua_push_cell(L, job->world, kind, cell);
     }
     relics_any any = rlua_hold(L, job->world, -1);
     lua_pop(L, 1);
     return any;
+}
+
+/* Whether a handle among the saved values is that of an entity, and not one that stays dead. */
+static bool will_live(const load_job *job, const rlua_entity *handle) {
+    if (!job->options.merges) {
+        return rlua_exists_or_revivable(job->L, handle);
+    }
+    lua_rawgeti(job->L, IDS, (lua_Integer)handle->id);
+    bool merged = lua_touserdata(job->L, -1) == handle;
+    lua_pop(job->L, 1);
+    return merged;
 }
 
 static bool read_any(void *context, uint32_t number, relics_kind kind, void *cell) {
@@ -65,7 +80,7 @@ static bool read_any(void *context, uint32_t number, relics_kind kind, void *cel
     if (kind == RELICS_ENTITY) {
         const rlua_entity *entity = rlua_test(L, -1, RLUA_ENTITY);
         fits = entity || type == LUA_TNIL;
-        *(relics_entity *)cell = entity && rlua_exists_or_revivable(L, entity) ? entity->id : 0;
+        *(relics_entity *)cell = entity && will_live(job, entity) ? entity->id : 0;
     } else if (type == LUA_TNUMBER) {
         fits = rlua_convert_number(L, -1, kind, cell);
     } else if (kind != RELICS_STRING) {
@@ -135,6 +150,19 @@ static void each_replacement(lua_State *L, void (*step)(lua_State *L, int table,
     lua_pop(L, 1);
 }
 
+/* Makes the handles that a merge still lacks. That can run a finalizer, so it comes first. A
+ * damaged image is left for the load to report. */
+static void make_merged_handles(lua_State *L, rlua_world *world) {
+    rl_image image;
+    if (rl_image_open(world->state->registry, lua_tostring(L, BYTES), lua_rawlen(L, BYTES),
+                      &image) == RELICS_OK) {
+        relics_entity saved;
+        for (uint32_t at = 0; (saved = rl_image_next(&image, &at)); lua_pop(L, 1)) {
+            rlua_push_merged_handle(L, world, IDS, saved);
+        }
+    }
+}
+
 static void build(lua_State *L, void *argument) {
     load_job *job = argument;
     job->L = L;
@@ -176,6 +204,13 @@ static void build_and_apply(lua_State *L, void *argument) {
         return;
     }
     fill_report(L, &job->load);
+    if (job->options.merges) {
+        rlua_merged_handles_prepare(L, job->world, IDS, &job->load);
+        rl_load_apply(&job->load);
+        rlua_merged_handles_apply(L, job->world, IDS, &job->load);
+        job->world->keeps_dead_handles = true;
+        return;
+    }
     rlua_handles_prepare(L, job->world, &job->load);
     each_replacement(L, reserve_keys);
 
@@ -198,15 +233,19 @@ static int run_load(lua_State *L, load_job *job, rlua_body body) {
     job->options.skip_unknown = rlua_flag_option(L, OPTIONS, "skip", false);
     job->options.rewinds = rlua_flag_option(L, OPTIONS, "rewinds", false);
     job->options.imports = rlua_flag_option(L, OPTIONS, "imports", false);
+    job->options.merges = lua_getfield(L, OPTIONS, "ids") == LUA_TTABLE;
+    if (job->options.merges) {
+        make_merged_handles(L, rlua_check_world(L, WORLD));
+    }
     job->options.context = job;
     job->options.owns_prefab = owns_prefab;
     job->options.make_any = make_any;
     job->options.read_any = read_any;
     job->world = rlua_check_idle_world(L, "load");
-    for (int i = WORLD; i <= RESULT; i++) {
+    for (int i = WORLD; i <= IDS; i++) {
         lua_pushvalue(L, i);
     }
-    int result = rlua_protect(L, body, job, RESULT);
+    int result = rlua_protect(L, body, job, IDS);
     rl_load_free(&job->load);
     if (job->locked) {
         rl_unlock(job->world->core);

@@ -1,6 +1,7 @@
 /* Opens relics.saves.native, and has its small functions: checks of arguments, and look-ups of
  * types and their codecs. A codec is the "encode" or "decode" function of an `any` field.
  * lua/relics/saves/native.lua describes each function of the module. */
+#include "bindings/runtime/instances.h"
 #include "bindings/saves/saves.h"
 #include "src/type/type.h"
 
@@ -154,11 +155,25 @@ static int saves_is_entity(lua_State *L) {
     return 1;
 }
 
+static int saves_class_of(lua_State *L) {
+    lua_pushstring(L, rlua_class_of_instance(L, 1));
+    return 1;
+}
+
+static int saves_set_class(lua_State *L) {
+    luaL_checktype(L, 1, LUA_TTABLE);
+    luaL_checktype(L, 2, LUA_TTABLE);
+    lua_settop(L, 2);
+    rlua_set_class(L);
+    return 1;
+}
+
 int rlua_open_saves(lua_State *L) {
     static const luaL_Reg functions[] = {{"announce", saves_announce},
                                          {"capture", rlua_saves_capture},
                                          {"checkIdle", saves_check_idle},
                                          {"checkOptions", saves_check_options},
+                                         {"classOf", saves_class_of},
                                          {"decompress", rlua_saves_decompress},
                                          {"describe", saves_describe},
                                          {"dryRun", rlua_saves_dry_run},
@@ -175,6 +190,7 @@ int rlua_open_saves(lua_State *L) {
                                          {"packColumn", rlua_saves_pack_column},
                                          {"readColumn", rlua_saves_read_column},
                                          {"seal", rlua_saves_seal},
+                                         {"setClass", saves_set_class},
                                          {"sortedKeys", rlua_saves_sorted_keys},
                                          {"unpack", rlua_saves_unpack},
                                          {NULL, NULL}};

@@ -3,6 +3,7 @@
  * limited. Keys are sorted, so that equal values give equal bytes. Nothing here runs a finalizer,
  * which could change a table during the walk. */
 #include "bindings/runtime/arrays.h"
+#include "bindings/runtime/instances.h"
 #include "bindings/saves/saves.h"
 
 #include <stdlib.h>
@@ -25,6 +26,7 @@ typedef struct packer {
     /* The world only starts to keep dead handles with this save, so each that is met is added to
      * its RLUA_WORLD_DEAD_HANDLES. */
     bool registers_dead;
+    bool has_instances; /* Some table has a class, which version 1 cannot hold. */
 } packer;
 
 /* Stack indices. KEYS holds the keys that are being sorted, and QUEUE the Lua tables by number. */
@@ -195,10 +197,40 @@ static void pack_dead(packer *p) {
     }
 }
 
+/* Whether the Lua table on top of the stack is a class, which would come back as a plain table.
+ * Every class has an __index, and that test is the cheaper. */
+static bool is_class(lua_State *L) {
+    bool has_index = lua_getfield(L, -1, "__index") != LUA_TNIL;
+    lua_pop(L, 1);
+    return has_index && rlua_name_of_class(L, -1);
+}
+
+/* Numbers and writes the Lua table on top of the stack, which has not been met before, and pops it.
+ * Returns false if it is a class, or has a metatable that is not one. */
+static bool pack_new_table(packer *p) {
+    lua_State *L = p->L;
+    const char *class_name = rlua_class_of_instance(L, -1);
+    if (!class_name && (lua_getmetatable(L, -1) || is_class(L))) {
+        return false;
+    }
+    enqueue(p);
+    rl_put_u8(&p->contents, class_name ? RLUA_SAVED_INSTANCE : RLUA_SAVED_TABLE);
+    rl_put_u32(&p->contents, p->tables);
+    if (class_name) {
+        rl_put_string(&p->contents, class_name, strlen(class_name));
+        p->has_instances = true;
+    }
+    return true;
+}
+
 /* Writes and pops the value on top of the stack. Returns false if it cannot be saved. */
 static bool pack_value(packer *p) {
     lua_State *L = p->L;
     rlua_saved_tag tag = tag_of(p, -1);
+    uint32_t number = tag == RLUA_SAVED_TABLE ? number_of(p, -1) : 0;
+    if (tag == RLUA_SAVED_TABLE && !number) {
+        return pack_new_table(p);
+    }
     rl_put_u8(&p->contents, (uint8_t)tag);
     if (tag == RLUA_SAVED_INTEGER) {
         rl_put_u64(&p->contents, (uint64_t)lua_tointeger(L, -1));
@@ -211,15 +243,7 @@ static bool pack_value(packer *p) {
     } else if (tag == RLUA_SAVED_DEAD) {
         pack_dead(p);
     } else if (tag == RLUA_SAVED_TABLE) {
-        uint32_t number = number_of(p, -1);
-        if (!number) {
-            if (lua_getmetatable(L, -1)) {
-                return false;
-            }
-            lua_pushvalue(L, -1);
-            enqueue(p);
-        }
-        rl_put_u32(&p->contents, number ? number : p->tables);
+        rl_put_u32(&p->contents, number);
     }
     lua_pop(L, 1);
     return tag != RLUA_UNSAVABLE;
@@ -252,7 +276,7 @@ static bool pack_table(packer *p, int table) {
 }
 
 int rlua_saves_pack(lua_State *L) {
-    bool lasting = lua_toboolean(L, VALUES + 1);
+    bool lasting = lua_toboolean(L, VALUES + 1), partial = lua_toboolean(L, VALUES + 2);
     luaL_checktype(L, ONCE, LUA_TTABLE);
     luaL_checktype(L, VALUES, LUA_TTABLE);
     packer *p = push_packer(L);
@@ -268,7 +292,11 @@ int rlua_saves_pack(lua_State *L) {
         enqueue(p);
     }
     rl_put_u32(&p->sizes, 0); /* The count of tables, which is set below. */
-    for (uint32_t number = 1; number <= p->tables; number++) {
+    /* A part of a world has no resources and no `once` keys, so those two tables are empty. */
+    for (int i = 0; partial && i < 2; i++) {
+        rl_put_u64(&p->sizes, 0);
+    }
+    for (uint32_t number = partial ? RLUA_SAVED_ROOTS : 1; number <= p->tables; number++) {
         lua_rawgeti(L, QUEUE, number);
         if (!pack_table(p, marked + 1)) {
             rlua_guard_end(p);
@@ -294,8 +322,9 @@ int rlua_saves_pack(lua_State *L) {
     rl_set_u32(p->sizes.bytes, 0, p->tables);
     /* If there are no values the section is empty, as it is for a world that has no scripts. */
     lua_pushlstring(L, (const char *)p->sizes.bytes, p->contents.size ? p->sizes.size : 0);
+    lua_pushboolean(L, p->has_instances);
     rlua_guard_end(p);
-    return 1;
+    return 2;
 }
 
 int rlua_saves_sorted_keys(lua_State *L) {

@@ -21,7 +21,8 @@ typedef enum rlua_saved_tag {
     RLUA_SAVED_ENTITY,
     RLUA_SAVED_DEAD, /* The handle of a dead entity. */
     RLUA_SAVED_TABLE,
-    RLUA_UNSAVABLE /* Any other value. It never appears in a save. */
+    RLUA_SAVED_INSTANCE, /* The first mention of a table that has a class. New in version 2. */
+    RLUA_UNSAVABLE       /* Any other value. It never appears in a save. */
 } rlua_saved_tag;
 
 /* The script section starts with three Lua tables: resources, `once` keys and `any` values. */
@@ -46,21 +47,25 @@ bool rlua_push_codec(lua_State *L, const relics_type *type, uint32_t field, cons
 
 /* capture.c */
 
-/* capture(world, what) -> values, encoders, image
+/* capture(world, what, [transient, query]) -> values, encoders, image
  * Writes all of a snapshot but its script section. `image` is a guard that owns the bytes. */
 int rlua_saves_capture(lua_State *L);
 
-/* owner(world, number) -> "Type.field", entity id
+/* Pushes a value that rlua_saves_capture() takes as its query, for a query that a host has made. */
+void rlua_push_host_query(lua_State *L, const rlua_state *state, relics_query *query);
+
+/* owner(image, number) -> "Type.field", entity id
  * Finds where the `any` value of that number is stored, for an error message. */
 int rlua_saves_owner(lua_State *L);
 
-/* seal(image, script) -> bytes, or only their checksum if it was captured for a "hash"
+/* seal(image, script, [extended]) -> bytes, or only their checksum if it was captured for a "hash"
  * Adds the script section and the checksum to a captured image, and frees the image. */
 int rlua_saves_seal(lua_State *L);
 
 /* pack.c */
 
-/* pack(world, once, values, lasting) -> script section, or nothing if a value cannot be saved
+/* pack(world, once, values, lasting, partial) -> script section, whether it needs version 2; or
+ * nothing if a value cannot be saved
  * With `lasting`, the world keeps its dead handles from now on, so that a load can revive them. */
 int rlua_saves_pack(lua_State *L);
 
@@ -70,7 +75,7 @@ int rlua_saves_sorted_keys(lua_State *L);
 
 /* unpack.c */
 
-/* unpack(world, bytes) -> resources, once, values | nil, code, message
+/* unpack(world, bytes, mode) -> resources, once, values, partial | nil, code, message
  * Verifies a snapshot, and reads its script section into new Lua tables. */
 int rlua_saves_unpack(lua_State *L);
 
@@ -120,6 +125,17 @@ void rlua_handles_cancel(lua_State *L, const rlua_world *world);
  * cannot fail. */
 void rlua_handles_apply(lua_State *L, rlua_world *world, rl_load *load);
 
+/* In a merge, the Lua table at `ids` maps each saved id to a handle that is dead until the merge is
+ * applied. This pushes one of those handles, and makes it if it is not there yet. */
+void rlua_push_merged_handle(lua_State *L, rlua_world *world, int ids, relics_entity saved);
+
+/* As rlua_handles_prepare(), for a merge. Each of its entities must have its handle in `ids`. */
+void rlua_merged_handles_prepare(lua_State *L, const rlua_world *world, int ids,
+                                 const rl_load *load);
+
+/* Gives those handles to their entities. Call it just after rl_load_apply(). It cannot fail. */
+void rlua_merged_handles_apply(lua_State *L, rlua_world *world, int ids, const rl_load *load);
+
 /* columns.c */
 
 /* readColumn(bytes, position, kind, count) -> list, next position, whether all floats are finite
@@ -139,7 +155,8 @@ int rlua_saves_find_invalid(lua_State *L);
 
 /* Stores the world's snapshot in `*out`, allocated from the registry's heap. If `out` is NULL,
  * stores the world's hash in `*hash` instead. */
-relics_status rlua_host_snapshot(void *world, relics_snapshot *out, uint64_t *hash);
+relics_status rlua_host_snapshot(void *world, const relics_snapshot_desc *desc,
+                                 relics_snapshot *out, uint64_t *hash);
 
 /* Restores a snapshot, as world:restore() does. `desc` must not be NULL. */
 relics_status rlua_host_restore(void *world, const void *bytes, size_t size,

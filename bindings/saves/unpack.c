@@ -1,12 +1,14 @@
 /* Reads a snapshot's script section into Lua values: the reverse of pack.c. All Lua tables are
  * created first and filled afterwards, so sharing and cycles need no recursion. The bytes are not
- * trusted, and can only produce plain data and entity handles. */
+ * trusted, and can only produce plain data, instances of declared classes and entity handles. */
 #include "bindings/runtime/arrays.h"
+#include "bindings/runtime/instances.h"
 #include "bindings/saves/saves.h"
 
 /* Stack indices. TABLES and DEAD list the Lua tables and the dead handles by their numbers in the
- * section. DEAD_IDS is the set of the ids of those handles. */
-enum { WORLD = 1, BYTES, TABLES, DEAD, DEAD_IDS };
+ * section. DEAD_IDS is the set of the ids of those handles. UNSAVED has, by id, a dead handle for
+ * each live entity that a part leaves out. IDS and SKIPPED are those members of MODE, or nil. */
+enum { WORLD = 1, BYTES, MODE, IDS, SKIPPED, TABLES, DEAD, DEAD_IDS, UNSAVED };
 
 typedef struct unpacker {
     lua_State *L;
@@ -39,11 +41,61 @@ static void unpack_dead(unpacker *u) {
         lua_pop(L, 1);
         lua_pushboolean(L, true);
         lua_rawseti(L, DEAD_IDS, (lua_Integer)id);
-        rlua_push_dead_handle(L, u->world, id, prefab, first && !rl_image_has(&u->image, id));
+        rlua_push_dead_handle(L, u->world, id, prefab,
+                              first && lua_isnil(L, IDS) && !rl_image_has(&u->image, id));
         lua_rawseti(L, DEAD, ++u->dead);
     }
     if (lua_rawgeti(L, DEAD, number) == LUA_TNIL) {
         rl_damaged(u->in, "a dead entity has not been introduced");
+    }
+}
+
+static void unpack_entity(unpacker *u) {
+    relics_entity id = take_id(u->in);
+    if (!rl_image_has(&u->image, id)) {
+        rlua_push_merged_handle(u->L, u->world, UNSAVED, id); /* Nothing gives it an entity. */
+    } else if (lua_istable(u->L, IDS)) {
+        rlua_push_merged_handle(u->L, u->world, IDS, id);
+    } else {
+        rlua_push_future_handle(u->L, u->world, id);
+    }
+}
+
+/* Pushes the table whose number comes next, and returns that number. Table 1 is the resources, the
+ * only root that a value can refer to. */
+static uint32_t unpack_reference(unpacker *u) {
+    uint32_t number = rl_take_u32(u->in);
+    u->last_is_used |= number == u->tables;
+    if (number == 1) {
+        rlua_push_from(u->L, u->world->ref_stack, RLUA_WORLD_RESOURCES);
+    } else if (lua_rawgeti(u->L, TABLES, number) == LUA_TNIL || number <= RLUA_SAVED_ROOTS) {
+        rl_damaged(u->in, "a table is not in the list of tables");
+    }
+    return number;
+}
+
+/* Pushes a table, and gives it the class whose name follows its number. */
+static void unpack_instance(unpacker *u) {
+    lua_State *L = u->L;
+    if (unpack_reference(u) == 1 || u->image.version == RL_FIRST_VERSION) {
+        rl_damaged(u->in, "this value cannot have a class");
+    }
+    const char *name = rl_take_name(u->in);
+    if (u->in->status != RELICS_OK) {
+        return;
+    }
+    if (rlua_push_class_named(L, name)) {
+        rlua_set_class(L);
+        return;
+    }
+    lua_pop(L, 1);
+    if (lua_istable(L, SKIPPED)) {
+        lua_pushboolean(L, true);
+        lua_setfield(L, SKIPPED, name);
+    } else {
+        u->in->status = relics_fail(
+            u->in->registry, RELICS_ERR_UNKNOWN_NAME,
+            "unknown class '%.200s'; declare it with relics.class before loading", name);
     }
 }
 
@@ -71,29 +123,18 @@ static void unpack_value(unpacker *u) {
     case RLUA_SAVED_NULL:
         lua_pushlightuserdata(L, NULL);
         break;
-    case RLUA_SAVED_ENTITY: {
-        relics_entity id = take_id(u->in);
-        if (rl_image_has(&u->image, id)) {
-            rlua_push_future_handle(L, u->world, id);
-        } else {
-            rlua_push_dead_handle(L, u->world, id, NULL, false);
-        }
+    case RLUA_SAVED_ENTITY:
+        unpack_entity(u);
         break;
-    }
     case RLUA_SAVED_DEAD:
         unpack_dead(u);
         break;
-    case RLUA_SAVED_TABLE: {
-        /* Table 1 is the resources, the only root that a value can refer to. */
-        uint32_t number = rl_take_u32(u->in);
-        u->last_is_used |= number == u->tables;
-        if (number == 1) {
-            rlua_push_from(L, u->world->ref_stack, RLUA_WORLD_RESOURCES);
-        } else if (lua_rawgeti(L, TABLES, number) == LUA_TNIL || number <= RLUA_SAVED_ROOTS) {
-            rl_damaged(u->in, "a table is not in the list of tables");
-        }
+    case RLUA_SAVED_TABLE:
+        unpack_reference(u);
         break;
-    }
+    case RLUA_SAVED_INSTANCE:
+        unpack_instance(u);
+        break;
     default:
         rl_damaged(u->in, "a value is of an unknown kind");
         lua_pushnil(L);
@@ -163,8 +204,11 @@ int rlua_saves_unpack(lua_State *L) {
     relics_registry *registry = u.world->state->registry;
     size_t size;
     const char *bytes = luaL_checklstring(L, BYTES, &size);
-    lua_settop(L, BYTES);
-    while (lua_gettop(L) < DEAD_IDS) {
+    luaL_checktype(L, MODE, LUA_TTABLE);
+    lua_settop(L, MODE);
+    lua_getfield(L, MODE, "ids");
+    lua_getfield(L, MODE, "skipped");
+    while (lua_gettop(L) < UNSAVED) {
         lua_newtable(L);
     }
     relics_status status = rl_image_verify(registry, bytes, size);
@@ -172,19 +216,18 @@ int rlua_saves_unpack(lua_State *L) {
         status = rl_image_open(registry, bytes, size, &u.image);
     }
     u.in = &u.image.sections[RL_SCRIPT];
-    if (status == RELICS_OK && u.in->at == u.in->end) {
-        return RLUA_SAVED_ROOTS; /* The three empty tables on the stack are the result. */
-    }
-    if (status == RELICS_OK) {
+    if (status == RELICS_OK && u.in->at != u.in->end) {
         status = unpack_tables(&u);
     }
     if (status != RELICS_OK) {
         return rlua_push_failure(L, u.world->state, status);
     }
-    for (int root = 1; root <= RLUA_SAVED_ROOTS; root++) {
+    /* With no values, the three empty tables on the stack are the result. */
+    for (int root = 1; u.tables && root <= RLUA_SAVED_ROOTS; root++) {
         lua_rawgeti(L, TABLES, root);
     }
-    return RLUA_SAVED_ROOTS;
+    lua_pushboolean(L, u.image.partial);
+    return RLUA_SAVED_ROOTS + 1;
 }
 
 static void free_writer(void *writer) {

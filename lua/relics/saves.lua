@@ -26,12 +26,25 @@ end
 ---@return relics.saves.Mode
 local function prepareLoad(world, what, options)
   core.checkIdle(world, what)
-  core.checkOptions(options, what, "notify", "unknown")
+  core.checkOptions(options, what, "merge", "notify", "unknown")
   local unknown = options and options.unknown
   if unknown ~= nil and unknown ~= "skip" and unknown ~= "error" then
     native.raise("bad_argument", [[the option 'unknown' must be "skip" or "error"]])
   end
-  return { skip = unknown == "skip", notify = booleanOption(options, "notify") }
+  local notify, merge = booleanOption(options, "notify"), booleanOption(options, "merge")
+  local skip = unknown == "skip"
+  return { skip = skip, skipped = skip and {} or nil, notify = notify and not merge, ids = merge and {} or nil }
+end
+
+--- Checks that a world can be saved, and copies the caller's options.
+---@param world relics.World
+---@param what string The action, for messages.
+---@param options? relics.SaveOptions
+---@return relics.SaveOptions
+local function prepareSave(world, what, options)
+  core.checkIdle(world, what)
+  core.checkOptions(options, what, "query", "transient")
+  return { query = options and options.query, transient = booleanOption(options, "transient") }
 end
 
 ---@param world relics.World
@@ -45,21 +58,23 @@ end
 
 local World = {}
 
-function World.snapshot(world) return (state.capture(world, "snapshot")) end
+function World.snapshot(world, options)
+  return (state.capture(world, "snapshot", prepareSave(world, "snapshot", options)))
+end
 
 function World.hash(world) return (state.capture(world, "hash")) end
 
 function World.restore(world, bytes, options)
   local mode = prepareLoad(world, "restore", options)
   if type(bytes) ~= "string" then native.raise("bad_argument", "a snapshot must be a string, got " .. type(bytes)) end
-  mode.rewinds = true
+  mode.rewinds = not mode.ids
   return (state.install(world, state.open(world, bytes, mode), mode))
 end
 
-function World.save(world, path)
-  core.checkIdle(world, "save")
+function World.save(world, path, options)
+  options = prepareSave(world, "save", options)
   files.checkPath(path, "the path")
-  require("relics.saves.formats").write(world, path)
+  require("relics.saves.formats").write(world, path, options)
 end
 
 function World.load(world, path, options)

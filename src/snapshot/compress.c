@@ -119,6 +119,9 @@ static relics_status convert_image(rl_writer *out, rl_reader slots, size_t size,
 bool rl_image_compress(relics_registry *registry, rl_writer *image) {
     rl_image sections;
     rl_image_open(registry, image->bytes, image->size, &sections);
+    if (sections.partial) {
+        return true;
+    }
     rl_reader slots = sections.sections[RL_SLOTS];
     uint32_t count = rl_get_u32(slots.at, 0), free = rl_get_u32(slots.at, (size_t)count + 1);
     if (free < MIN_FREE_SLOTS || free <= count / 2) {

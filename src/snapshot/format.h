@@ -23,33 +23,37 @@ enum {
     RL_CHECKSUM_SIZE = 8
 };
 
-/* In version 2, RL_SLOTS has its own tag only if it is compressed, and otherwise this one. */
+/* In version 2, RL_SLOTS has its own tag only if it is compressed, and otherwise one of these. The
+ * second is for a part of a world, which lists only the ids of its entities. */
 #define RL_PLAIN_SLOTS_TAG "SLT1"
+#define RL_PART_TAG "PART"
 
 /* The sections, in the order of the file. Those between RL_EDGES and RL_SHARED are new in version
  * 2. They come before the shared values and the strings, so that their values can have either. */
 typedef enum rl_section {
-    RL_TYPES,   /* The types in use, with their fields. */
-    RL_CLOCKS,  /* The epoch, the backlog, the random state and the systems' clocks. */
-    RL_SLOTS,   /* Each slot's generation, and the free list. */
-    RL_PREFABS, /* The prefabs, with their values. */
-    RL_ROWS,    /* The entities and their components, in loop order. */
-    RL_EDGES,   /* The edges and their payloads. */
-    RL_TIME,    /* The world's time. A hash leaves it out. */
-    RL_TIMERS,  /* The last id of a timer, and the timers that are waiting. */
-    RL_SHARED,  /* The values of shared components. */
-    RL_STRINGS, /* The texts of string fields. */
-    RL_SEEN,    /* What systems' `changed` queries have seen. It is left out if none has run. */
-    RL_SCRIPT,  /* Lua values, which only the bindings read and write. */
-    RL_SECTIONS /* The number of sections. */
+    RL_TYPES,     /* The types in use, with their fields. */
+    RL_CLOCKS,    /* The epoch, the backlog, the random state and the systems' clocks. */
+    RL_SLOTS,     /* Each slot's generation, and the free list. */
+    RL_PREFABS,   /* The prefabs, with their values. */
+    RL_ROWS,      /* The entities and their components, in loop order. */
+    RL_EDGES,     /* The edges and their payloads. */
+    RL_TIME,      /* The world's time. A hash leaves it out. */
+    RL_TIMERS,    /* The last id of a timer, and the timers that are waiting. */
+    RL_TRANSIENT, /* One byte, which says that the save has kept transient data. */
+    RL_SHARED,    /* The values of shared components. */
+    RL_STRINGS,   /* The texts of string fields. */
+    RL_SEEN,      /* What systems' `changed` queries have seen. It is left out if none has run. */
+    RL_SCRIPT,    /* Lua values, which only the bindings read and write. */
+    RL_SECTIONS   /* The number of sections. */
 } rl_section;
 
 /* Returns the four letters that start a section. */
 static inline const char *rl_section_tag(rl_section section) {
     static const char tags[RL_SECTIONS][RL_TAG_SIZE + 1] = {
-        [RL_TYPES] = "TYPE",  [RL_CLOCKS] = "CLCK",  [RL_SLOTS] = "SLOT", [RL_PREFABS] = "PRFB",
-        [RL_ROWS] = "ROWS",   [RL_EDGES] = "EDGE",   [RL_TIME] = "TIME",  [RL_TIMERS] = "TIMR",
-        [RL_SHARED] = "SHRD", [RL_STRINGS] = "STRS", [RL_SEEN] = "SEEN",  [RL_SCRIPT] = "SCRP",
+        [RL_TYPES] = "TYPE",     [RL_CLOCKS] = "CLCK", [RL_SLOTS] = "SLOT",   [RL_PREFABS] = "PRFB",
+        [RL_ROWS] = "ROWS",      [RL_EDGES] = "EDGE",  [RL_TIME] = "TIME",    [RL_TIMERS] = "TIMR",
+        [RL_TRANSIENT] = "TRNS", [RL_SHARED] = "SHRD", [RL_STRINGS] = "STRS", [RL_SEEN] = "SEEN",
+        [RL_SCRIPT] = "SCRP",
     };
     return tags[section];
 }

@@ -60,6 +60,10 @@ static bool take_tag(rl_reader *in, const char *tag) {
 
 /* Consumes a section's tag if it comes next, and the image's version has such a section. */
 static bool take_section_tag(rl_reader *in, rl_image *image, rl_section section) {
+    if (section == RL_SLOTS && image->version != RL_FIRST_VERSION && take_tag(in, RL_PART_TAG)) {
+        image->partial = true;
+        return true;
+    }
     if (section == RL_SLOTS && image->version > RL_FIRST_VERSION) {
         image->compressed = take_tag(in, in->section);
         return image->compressed || take_tag(in, RL_PLAIN_SLOTS_TAG);
@@ -73,7 +77,7 @@ relics_status rl_image_open(relics_registry *registry, const void *bytes, size_t
     rl_reader in = reader_for(registry, bytes, size);
     rl_take(&in, 1, RL_MAGIC_SIZE);
     out->version = rl_take_u32(&in);
-    out->compressed = false;
+    out->compressed = out->partial = false;
     rl_take_u64(&in);
     for (rl_section section = 0; section < RL_SECTIONS; section++) {
         in.section = rl_section_tag(section);
@@ -86,14 +90,51 @@ relics_status rl_image_open(relics_registry *registry, const void *bytes, size_t
         rl_take(&in, 1, length < SIZE_MAX ? (size_t)length : SIZE_MAX);
         out->sections[section].end = in.at;
     }
+    out->transient = out->sections[RL_TRANSIENT].at != out->sections[RL_TRANSIENT].end;
     rl_take(&in, 1, RL_CHECKSUM_SIZE);
     return rl_reader_end(&in);
 }
 
-bool rl_image_has(const rl_image *image, relics_entity entity) {
+/* Returns how many items of `size` bytes the list that starts RL_SLOTS has, as far as they fit. */
+static uint32_t slot_items(const rl_image *image, size_t size) {
     const rl_reader *slots = &image->sections[RL_SLOTS];
+    size_t room = (size_t)(slots->end - slots->at);
+    uint32_t count = room < 4 ? 0 : rl_get_u32(slots->at, 0);
+    return count && count > (room - 4) / size ? (uint32_t)((room - 4) / size) : count;
+}
+
+bool rl_image_has(const rl_image *image, relics_entity entity) {
+    const unsigned char *list = image->sections[RL_SLOTS].at;
     uint32_t slot = relics_slot_of(entity);
-    return slot && slot < (size_t)(slots->end - slots->at) / 4 &&
-           slot <= rl_get_u32(slots->at, 0) &&
-           rl_get_u32(slots->at, slot) == (RL_SAVED_LIVE | entity >> 32);
+    if (!image->partial) {
+        return slot && slot <= slot_items(image, 4) &&
+               rl_get_u32(list, slot) == (RL_SAVED_LIVE | entity >> 32);
+    }
+    for (uint32_t low = 0, high = slot_items(image, 8); low < high;) {
+        uint32_t middle = low + (high - low) / 2;
+        relics_entity found = rl_get_u64(list + 4, middle);
+        if (relics_slot_of(found) == slot) {
+            return found == entity;
+        }
+        if (relics_slot_of(found) < slot) {
+            low = middle + 1;
+        } else {
+            high = middle;
+        }
+    }
+    return false;
+}
+
+relics_entity rl_image_next(const rl_image *image, uint32_t *at) {
+    const unsigned char *list = image->sections[RL_SLOTS].at;
+    if (image->partial) {
+        return *at < slot_items(image, 8) ? rl_get_u64(list + 4, (*at)++) : 0;
+    }
+    for (uint32_t count = slot_items(image, 4); *at < count;) {
+        uint32_t state = rl_get_u32(list, ++*at);
+        if (state & RL_SAVED_LIVE) {
+            return (relics_entity)(state & ~RL_SAVED_LIVE) << 32 | *at;
+        }
+    }
+    return 0;
 }

@@ -54,6 +54,12 @@ static relics_status load_clocks(rl_load *load) {
     return RELICS_OK;
 }
 
+static relics_status load_transient(rl_load *load) {
+    return load->image.transient && rl_take_u8(load->in) != 1
+               ? rl_damaged(load->in, "its value is not 1")
+               : RELICS_OK;
+}
+
 relics_status rl_load_build(rl_load *load, relics_world *world, const void *bytes, size_t size,
                             const rl_load_options *options) {
     /* The reader of an optional section is called even if it is left out, and so is empty. */
@@ -61,17 +67,18 @@ relics_status rl_load_build(rl_load *load, relics_world *world, const void *byte
         rl_section section;
         relics_status (*read)(rl_load *load);
     } steps[] = {
-        {RL_TYPES, rl_load_types},     {RL_CLOCKS, load_clocks},    {RL_SLOTS, rl_load_slots},
-        {RL_STRINGS, rl_load_strings}, {RL_SHARED, rl_load_shared}, {RL_PREFABS, rl_load_prefabs},
-        {RL_EDGES, rl_load_edges},     {RL_ROWS, rl_load_rows},     {RL_SEEN, rl_load_seen},
-        {RL_TIME, rl_load_time},       {RL_TIMERS, rl_load_timers},
+        {RL_TYPES, rl_load_types},      {RL_CLOCKS, load_clocks},    {RL_SLOTS, rl_load_slots},
+        {RL_STRINGS, rl_load_strings},  {RL_SHARED, rl_load_shared}, {RL_PREFABS, rl_load_prefabs},
+        {RL_EDGES, rl_load_edges},      {RL_ROWS, rl_load_rows},     {RL_SEEN, rl_load_seen},
+        {RL_TRANSIENT, load_transient}, {RL_TIME, rl_load_time},     {RL_TIMERS, rl_load_timers},
     };
     *load = (rl_load){.world = world,
                       .heap = &world->registry->heap,
                       .options = *options,
                       .limit = world->heap.limit};
-    /* The old store must not count against the new one. */
-    if (world->heap.limit && world->heap.limit <= SIZE_MAX - world->heap.bytes) {
+    /* A store that is being replaced must not count against the new one. */
+    if (!options->merges && world->heap.limit &&
+        world->heap.limit <= SIZE_MAX - world->heap.bytes) {
         world->heap.limit += world->heap.bytes;
     }
     RL_TRY(rl_image_open(world->registry, bytes, size, &load->image));
@@ -87,6 +94,9 @@ relics_status rl_load_build(rl_load *load, relics_world *world, const void *byte
         load->in = &load->image.sections[steps[i].section];
         RL_TRY(steps[i].read(load));
         RL_TRY(rl_reader_end(load->in));
+    }
+    if (options->merges) {
+        return rl_merge_reserve(load);
     }
     if (load->store.free_count > load->store.used) {
         rl_slots_shed(&load->store);
@@ -122,6 +132,10 @@ void rl_history_begin(relics_world *world) {
 }
 
 void rl_load_apply(rl_load *load) {
+    if (load->options.merges) {
+        rl_merge_apply(load);
+        return;
+    }
     rl_history_begin(load->world);
     rl_load_apply_prefabs(load);
     load->world->schedule.epoch = load->epoch;
@@ -139,6 +153,9 @@ void rl_load_free(rl_load *load) {
     relics_world *world = load->world;
     if (!world) {
         return;
+    }
+    if (load->options.merges) {
+        rl_merge_free(load);
     }
     if (load->store.world) {
         rl_store_free(&load->store);

@@ -7,9 +7,11 @@
 
 static relics_status refuse_edge(const rl_load *load, const relics_type *type, uint32_t slot,
                                  const char *rule, const char *violation) {
+    relics_entity saved = load->options.merges ? load->merge.entities.items[slot - 1].saved
+                                               : rl_entity_at(&load->store, slot);
     return relics_fail(type->registry, RELICS_ERR_CONFLICT,
                        "%s is %s, but in the save entity %" PRIu64 " %s", type->name->text, rule,
-                       rl_entity_at(&load->store, slot), violation);
+                       saved, violation);
 }
 
 /* Looks for a cycle by an iterative depth-first search from every source. A slot's entry in `marks`
@@ -92,7 +94,8 @@ static relics_status load_relationship(rl_load *load, const rl_saved_type *saved
             rl_load_allocated(load, RL_EXTEND(load->heap, load->payloads, (size_t)first + count)));
     }
     for (uint32_t i = 0; i < count; i++) {
-        RL_TRY(link_edge(load, &block, i, rl_get_u32(sources, i), rl_get_u32(targets, i)));
+        RL_TRY(link_edge(load, &block, i, rl_load_slot(load, rl_get_u32(sources, i)),
+                         rl_load_slot(load, rl_get_u32(targets, i))));
     }
     for (uint32_t i = 0; i < count; i++) {
         if (rl_get_u32(incoming, i) >= count) {

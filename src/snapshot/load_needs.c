@@ -1,7 +1,7 @@
 /* Gives loaded entities the transient components that their components and edges require, since a
  * save leaves those out. Each has the value that a spawn would give it: its prefab's, or else the
  * defaults. A requirement that is not transient is never added, because the save says whether the
- * entity had it. */
+ * entity had it. Nor is any, if the save has kept transient data. */
 #include "src/snapshot/snapshot.h"
 
 static bool has_component(const rl_load *load, const relics_type *type) {
@@ -47,6 +47,9 @@ static relics_status add_needs_of(rl_load *load, uint32_t prefab, const relics_t
 relics_status rl_load_list_needs(rl_load *load, uint32_t prefab, uint32_t slot) {
     const rl_graph *graph = &load->store.graph;
     load->needs.count = 0;
+    if (load->image.transient) {
+        return RELICS_OK;
+    }
     for (uint32_t i = 0; i < load->components.count; i++) {
         RL_TRY(add_needs_of(load, prefab, load->components.items[i].saved->type));
     }

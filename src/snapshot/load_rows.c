@@ -1,53 +1,6 @@
-/* Reads entity records and rows into the new store. Rows are appended in the saved order, which
+/* Reads rows into the new store. Rows are appended in the saved order, which
  * restores the order of loops. Every live slot must get exactly one row. */
 #include "src/snapshot/snapshot.h"
-
-static relics_status load_free_list(rl_load *load) {
-    rl_store *store = &load->store;
-    uint32_t count = rl_take_count(load->in, 4);
-    const unsigned char *list = rl_take(load->in, count, 4);
-    for (uint32_t i = count; i--;) {
-        uint32_t slot = rl_get_u32(list, i);
-        bool unused = slot && slot < store->records.count && !rl_load_record(load, slot);
-        /* A slot that is already in the list has a link, except the last, whose link is zero. */
-        bool repeats_last = i < count - 1 && slot == rl_get_u32(list, count - 1);
-        if (!unused || repeats_last || store->records.items[slot].row) {
-            return rl_damaged(load->in, "the list of free slots has one that is not free");
-        }
-        store->records.items[slot].row = store->free_slot;
-        store->free_slot = slot;
-    }
-    store->free_count = count;
-    return RELICS_OK;
-}
-
-relics_status rl_load_slots(rl_load *load) {
-    rl_store *store = &load->store;
-    uint32_t count = rl_take_count(load->in, 4);
-    const unsigned char *states = rl_take(load->in, count, 4);
-    RL_TRY(rl_load_allocated(load, RL_RESERVE(&load->world->heap, store->records, count)));
-    rl_entity_record *records = store->records.items + 1;
-    uint32_t all_bits = 0, used = 0;
-    for (uint32_t i = 0; i < count; i++) {
-        uint32_t state = rl_get_u32(states, i);
-        bool live = state & RL_SAVED_LIVE;
-        records[i] =
-            (rl_entity_record){.state = (state & RL_GENERATION) | (live ? RL_RECORD_USED : 0)};
-        all_bits |= state;
-        used += live;
-    }
-    store->records.count += count;
-    store->used = used;
-    if (all_bits & ~(RL_SAVED_LIVE | RL_GENERATION)) {
-        return rl_damaged(load->in, "a generation is too high");
-    }
-    if (load->world->max_entities && used > load->world->max_entities) {
-        return relics_fail(load->world->registry, RELICS_ERR_LIMIT,
-                           "the save has %u entities, and the world's limit is %zu", (unsigned)used,
-                           load->world->max_entities);
-    }
-    return load_free_list(load);
-}
 
 /* Saved entities with the same prefab and components. Their values are in `load->components`. */
 typedef struct group {
@@ -55,6 +8,11 @@ typedef struct group {
     uint32_t count;             /* The number of entities. */
     const unsigned char *slots; /* The entities' slots, in the snapshot. */
 } group;
+
+/* Returns the new store's slot for one of a group's entities. */
+static uint32_t slot_at(const rl_load *load, const group *g, uint32_t index) {
+    return rl_load_slot(load, rl_get_u32(g->slots, index));
+}
 
 static rl_signature_entry entry_for(const relics_type *type, relics_entity target) {
     return (rl_signature_entry){.type = type, .target = target, .type_id = type->id};
@@ -128,13 +86,13 @@ static void prepare_columns(const rl_load *load, const rl_table *table, uint32_t
     }
 }
 
-static relics_status append_rows(rl_load *load, rl_table *table, const unsigned char *slots,
+static relics_status append_rows(rl_load *load, rl_table *table, const group *g, uint32_t from,
                                  uint32_t count) {
     rl_store *store = &load->store;
     RL_TRY(rl_load_allocated(load, rl_table_reserve(store, table, count)));
     prepare_columns(load, table, count);
     for (uint32_t i = 0; i < count; i++) {
-        uint32_t slot = rl_get_u32(slots, i);
+        uint32_t slot = slot_at(load, g, from + i);
         const rl_entity_record *record = rl_load_record(load, slot);
         if (!record || record->table) {
             return rl_damaged(load->in, "a row's entity is not alive, or has another row");
@@ -209,19 +167,18 @@ static relics_status fill_payloads(rl_load *load, const rl_table *table, uint32_
  * different dense edges or needs, which split it into runs. */
 static relics_status fill_tables(rl_load *load, const group *g, bool needs_vary) {
     for (uint32_t from = 0, end; from < g->count; from = end) {
-        RL_TRY(rl_load_list_needs(load, g->prefab, rl_get_u32(g->slots, from)));
-        RL_TRY(build_signature(load, rl_get_u32(g->slots, from)));
+        RL_TRY(rl_load_list_needs(load, g->prefab, slot_at(load, g, from)));
+        RL_TRY(build_signature(load, slot_at(load, g, from)));
         rl_table *table =
             rl_table_get(&load->store, g->prefab, load->signature.items, load->signature.count);
         if (!table) {
             return rl_no_memory(load->world->registry);
         }
         end = load->payloads.count || needs_vary ? from + 1 : g->count;
-        while (end < g->count && !needs_vary &&
-               belongs_in(load, table, rl_get_u32(g->slots, end))) {
+        while (end < g->count && !needs_vary && belongs_in(load, table, slot_at(load, g, end))) {
             end++;
         }
-        RL_TRY(append_rows(load, table, g->slots + 4 * (size_t)from, end - from));
+        RL_TRY(append_rows(load, table, g, from, end - from));
         RL_TRY(fill_components(load, table, from, end - from));
         RL_TRY(rl_load_fill_needs(load, table, end - from));
         RL_TRY(fill_payloads(load, table, end - from));

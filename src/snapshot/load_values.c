@@ -26,10 +26,6 @@ static relics_status find_string(rl_load *load, uint32_t number, relics_string *
     return RELICS_OK;
 }
 
-static relics_entity if_alive(const rl_load *load, relics_entity entity) {
-    return rl_record_find(&load->store, entity) ? entity : 0;
-}
-
 /* One cell of any kind, in its saved or its loaded form. */
 typedef union cell_value {
     uint8_t byte;    /* A saved bool. */
@@ -50,7 +46,7 @@ static bool convert_any(rl_load *load, const transfer *t, cell_value from, void 
         if (t->saved_kind == RELICS_STRING) {
             find_string(load, from.number, &from.string);
         } else if (t->saved_kind == RELICS_ENTITY) {
-            from.entity = if_alive(load, from.entity);
+            from.entity = rl_load_entity(load, from.entity) ? from.entity : 0;
         } else if (t->saved_kind == RELICS_BOOL) {
             from.truth = from.byte != 0;
         }
@@ -63,7 +59,7 @@ static bool convert_any(rl_load *load, const transfer *t, cell_value from, void 
         return false;
     }
     if (t->kind == RELICS_ENTITY) {
-        converted.entity = if_alive(load, converted.entity);
+        converted.entity = rl_load_entity(load, converted.entity);
     }
     rl_cell_release(load->world, t->kind, to);
     memcpy(to, &converted, relics_kind_size(t->kind));
@@ -123,7 +119,7 @@ static relics_status load_column(rl_load *load, const transfer *t) {
         return load_any_column(load, t);
     case RELICS_ENTITY:
         for (size_t i = 0; i < t->count; i++) {
-            relics_entity entity = if_alive(load, rl_get_u64(t->from, i));
+            relics_entity entity = rl_load_entity(load, rl_get_u64(t->from, i));
             memcpy(t->to + i * sizeof entity, &entity, sizeof entity);
         }
         break;

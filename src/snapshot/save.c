@@ -8,7 +8,7 @@
 #include <stdlib.h>
 
 void rl_save_use_type(rl_save *save, const relics_type *type) {
-    if (type && !save->type_numbers.items[type->id] && !rl_type_is(type, RELICS_TRANSIENT)) {
+    if (type && !save->type_numbers.items[type->id] && rl_save_keeps(save, type)) {
         RL_APPEND(save->types, type);
         save->type_numbers.items[type->id] = save->types.count;
     }
@@ -19,23 +19,43 @@ static int compare_types(const void *left, const void *right) {
     return strcmp((*a)->name->text, (*b)->name->text);
 }
 
+static void use_prefab(rl_save *save, uint32_t id) {
+    if (id && !save->prefab_numbers.items[id]) {
+        RL_APPEND(save->prefabs, id);
+        save->prefab_numbers.items[id] = save->prefabs.count;
+    }
+}
+
+/* The defined prefabs come first, then the names that only entities remember. A part of a world
+ * has only the prefabs of its entities. */
+static void number_prefabs(rl_save *save) {
+    const relics_world *world = save->world;
+    for (uint32_t i = 0; !save->options.roots && i < world->prefab_order.count; i++) {
+        use_prefab(save, world->prefab_order.items[i]);
+    }
+    for (uint32_t i = 1; i < save->runs.count; i++) {
+        use_prefab(save, save->runs.items[i].table->prefab);
+    }
+}
+
 static void number_types(rl_save *save) {
     const relics_world *world = save->world;
-    for (const rl_table *table = world->store.active.first; table; table = table->next) {
-        for (uint32_t i = 0; i < table->signature_length; i++) {
-            rl_save_use_type(save, table->signature[i].type);
+    for (uint32_t i = 1; i < save->runs.count; i++) {
+        const rl_signature_entry *entry;
+        for (uint32_t at = 0; (entry = rl_next_saved_entry(save, &save->runs.items[i], &at));) {
+            rl_save_use_type(save, entry->type);
         }
     }
-    for (uint32_t i = 1; i < world->store.graph.edges.count; i++) {
-        rl_save_use_type(save, world->store.graph.edges.items[i].type);
+    for (uint32_t i = 1, end = rl_save_edge_end(save); i < end; i++) {
+        rl_save_use_type(save, rl_save_edge_at(save, i)->type);
     }
-    for (uint32_t i = 0; i < world->prefabs.count; i++) {
-        const rl_prefab_values *values = &world->prefabs.items[i].values;
-        for (uint32_t j = 0; world->prefabs.items[i].defined && j < values->count; j++) {
-            rl_save_use_type(save, values->items[j].box->type);
+    for (uint32_t i = 0; i < save->prefabs.count; i++) {
+        const rl_prefab *prefab = &world->prefabs.items[save->prefabs.items[i] - 1];
+        for (uint32_t j = 0; prefab->defined && j < prefab->values.count; j++) {
+            rl_save_use_type(save, prefab->values.items[j].box->type);
         }
     }
-    rl_save_timer_types(save);
+    rl_save_list_timers(save);
     qsort((void *)save->types.items, save->types.count, sizeof(relics_type *), compare_types);
     for (uint32_t i = 0; i < save->types.count; i++) {
         save->type_numbers.items[save->types.items[i]->id] = i + 1;
@@ -47,6 +67,7 @@ static void put_interned(rl_save *save, const relics_string *name) {
 }
 
 static void save_types(rl_save *save) {
+    number_prefabs(save);
     number_types(save);
     rl_put_u32(&save->out, save->types.count);
     for (uint32_t i = 0; i < save->types.count; i++) {
@@ -122,13 +143,13 @@ static void save_clocks(rl_save *save) {
 static void save_prefab_values(rl_save *save, const rl_prefab_values *values) {
     uint32_t count = 0;
     for (uint32_t i = 0; i < values->count; i++) {
-        count += !rl_type_is(values->items[i].box->type, RELICS_TRANSIENT);
+        count += rl_save_keeps(save, values->items[i].box->type);
     }
     rl_put_u32(&save->out, count);
     for (uint32_t i = 0; i < values->count; i++) {
         const rl_prefab_value *value = &values->items[i];
         const relics_type *type = value->box->type;
-        if (rl_type_is(type, RELICS_TRANSIENT)) {
+        if (!rl_save_keeps(save, type)) {
             continue;
         }
         rl_put_u32(&save->out, save->type_numbers.items[type->id]);
@@ -144,30 +165,22 @@ static void save_prefab_values(rl_save *save, const rl_prefab_values *values) {
     }
 }
 
-static void use_prefab(rl_save *save, uint32_t id) {
-    if (id && !save->prefab_numbers.items[id]) {
-        RL_APPEND(save->scratch, id);
-        save->prefab_numbers.items[id] = save->scratch.count;
-    }
-}
-
-/* The defined prefabs come first, then the names that only entities remember. */
 static void save_prefabs(rl_save *save) {
     const relics_world *world = save->world;
-    for (uint32_t i = 0; i < world->prefab_order.count; i++) {
-        use_prefab(save, world->prefab_order.items[i]);
-    }
-    for (const rl_table *table = world->store.active.first; table; table = table->next) {
-        use_prefab(save, table->prefab);
-    }
-    rl_put_u32(&save->out, save->scratch.count);
-    for (uint32_t i = 0; i < save->scratch.count; i++) {
-        const rl_prefab *prefab = &world->prefabs.items[save->scratch.items[i] - 1];
+    rl_put_u32(&save->out, save->prefabs.count);
+    for (uint32_t i = 0; i < save->prefabs.count; i++) {
+        const rl_prefab *prefab = &world->prefabs.items[save->prefabs.items[i] - 1];
         put_interned(save, prefab->name);
         rl_put_u8(&save->out, prefab->defined);
         if (prefab->defined) {
             save_prefab_values(save, &prefab->values);
         }
+    }
+}
+
+static void save_transient(rl_save *save) {
+    if (save->options.transient) {
+        rl_put_u8(&save->out, 1);
     }
 }
 
@@ -204,8 +217,8 @@ static void save_section(rl_save *save, rl_section section) {
     static void (*const writers[RL_SCRIPT])(rl_save *) = {
         [RL_TYPES] = save_types,     [RL_CLOCKS] = save_clocks,    [RL_SLOTS] = rl_save_slots,
         [RL_PREFABS] = save_prefabs, [RL_ROWS] = rl_save_rows,     [RL_EDGES] = rl_save_edges,
-        [RL_TIME] = rl_save_time,    [RL_TIMERS] = rl_save_timers, [RL_SHARED] = save_shared,
-        [RL_STRINGS] = save_strings, [RL_SEEN] = rl_save_seen,
+        [RL_TIME] = rl_save_time,    [RL_TIMERS] = rl_save_timers, [RL_TRANSIENT] = save_transient,
+        [RL_SHARED] = save_shared,   [RL_STRINGS] = save_strings,  [RL_SEEN] = rl_save_seen,
     };
     rl_writer *out = &save->out;
     size_t tag = out->size;
@@ -231,8 +244,13 @@ relics_status rl_save_world(rl_save *save, relics_world *world, const rl_save_op
     rl_save_allocated(save, RL_RESERVE(heap, save->types, types) &&
                                 RL_EXTEND(heap, save->type_numbers, types) &&
                                 RL_EXTEND(heap, save->prefab_numbers, world->prefabs.count + 1) &&
-                                RL_RESERVE(heap, save->scratch, world->prefabs.count) &&
-                                rl_writer_reserve(&save->out, estimate_size(&world->store)));
+                                RL_RESERVE(heap, save->prefabs, world->prefabs.count));
+    if (options->roots) {
+        rl_part_select(save);
+    } else {
+        rl_save_list_tables(save);
+        rl_writer_reserve(&save->out, estimate_size(&world->store));
+    }
     rl_put_bytes(&save->out, RL_MAGIC, RL_MAGIC_SIZE);
     rl_put_u32(&save->out, RL_FIRST_VERSION);
     rl_put_u64(&save->out, 0); /* The file's size, which rl_save_seal() fills in. */
@@ -250,9 +268,10 @@ bool rl_save_seal(rl_save *save, const void *script, size_t size, uint64_t *chec
     if (rl_put_space(out, 1, RL_CHECKSUM_SIZE)) {
         /* A hash is always that of the first version's form, so it never changes with the format.
          */
-        if (save->extended && !save->options.hashes) {
+        if ((save->extended || save->options.roots) && !save->options.hashes) {
             rl_set_u32(out->bytes + RL_MAGIC_SIZE, 0, RL_FORMAT_VERSION);
-            memcpy(out->bytes + save->slots_tag, RL_PLAIN_SLOTS_TAG, RL_TAG_SIZE);
+            memcpy(out->bytes + save->slots_tag,
+                   save->options.roots ? RL_PART_TAG : RL_PLAIN_SLOTS_TAG, RL_TAG_SIZE);
         }
         *checksum = rl_image_seal(out);
     }
@@ -267,7 +286,10 @@ void rl_save_free(rl_save *save) {
         RL_VEC_FREE(heap, save->types);
         RL_VEC_FREE(heap, save->type_numbers);
         RL_VEC_FREE(heap, save->prefab_numbers);
-        RL_VEC_FREE(heap, save->tables);
+        RL_VEC_FREE(heap, save->prefabs);
+        RL_VEC_FREE(heap, save->runs);
+        RL_VEC_FREE(heap, save->timers);
+        rl_part_free(heap, &save->part);
         RL_VEC_FREE(heap, save->strings);
         RL_VEC_FREE(heap, save->shared);
         RL_VEC_FREE(heap, save->clocks);

@@ -2,6 +2,7 @@
  * have, so every order is kept: that of the free list, of tables and their rows, and of the edges
  * at both of their ends. */
 #include "src/snapshot/snapshot.h"
+#include "src/world/disable.h"
 
 #include <stdlib.h>
 
@@ -22,6 +23,10 @@ static uint32_t save_dormant(rl_save *save, bool generations) {
 }
 
 void rl_save_slots(rl_save *save) {
+    if (save->options.roots) {
+        rl_part_save_ids(save);
+        return;
+    }
     const rl_store *store = &save->world->store;
     const rl_entity_record *records = store->records.items;
     uint32_t count = store->records.count - 1;
@@ -43,32 +48,43 @@ void rl_save_slots(rl_save *save) {
     }
 }
 
-/* Returns a table's next signature entry that is not transient, from index `*at` on, and moves
- * `*at` past it. Returns NULL at the end. */
-static const rl_signature_entry *next_saved_entry(const rl_table *table, uint32_t *at) {
-    while (*at < table->signature_length) {
-        const rl_signature_entry *entry = &table->signature[(*at)++];
-        if (!rl_type_is(entry->type, RELICS_TRANSIENT)) {
+void rl_save_list_tables(rl_save *save) {
+    const rl_table_list *active = &save->world->store.active;
+    if (rl_save_allocated(save, RL_EXTEND(save->out.heap, save->runs, active->count + 1))) {
+        rl_row_run *run = save->runs.items;
+        for (const rl_table *table = active->first; table; table = table->next) {
+            *++run = (rl_row_run){.table = table, .count = table->count};
+        }
+    }
+}
+
+const rl_signature_entry *rl_next_saved_entry(const rl_save *save, const rl_row_run *run,
+                                              uint32_t *at) {
+    while (*at < run->table->signature_length) {
+        const rl_signature_entry *entry = &run->table->signature[(*at)++];
+        if (rl_save_keeps(save, entry->type) &&
+            !(run->enables && rl_is_disabling_tag(entry->type)) &&
+            (!entry->target || rl_save_has(save, entry->target))) {
             return entry;
         }
     }
     return NULL;
 }
 
-static uint64_t group_hash(const rl_table *table) {
-    uint64_t hash = table->prefab;
+static uint64_t group_hash(const rl_save *save, const rl_row_run *run) {
+    uint64_t hash = run->table->prefab;
     const rl_signature_entry *entry;
-    for (uint32_t at = 0; (entry = next_saved_entry(table, &at));) {
+    for (uint32_t at = 0; (entry = rl_next_saved_entry(save, run, &at));) {
         hash = rl_mix(rl_mix(hash) + entry->type_id + 1) + entry->target;
     }
     return hash;
 }
 
-/* Whether two tables have the same prefab and, transient entries apart, the same signature. */
-static bool same_group(const rl_table *a, const rl_table *b) {
-    for (uint32_t in_a = 0, in_b = 0; a->prefab == b->prefab;) {
-        const rl_signature_entry *left = next_saved_entry(a, &in_a);
-        const rl_signature_entry *right = next_saved_entry(b, &in_b);
+/* Whether two runs have the same prefab, and the same signature as far as it is saved. */
+static bool same_group(const rl_save *save, const rl_row_run *a, const rl_row_run *b) {
+    for (uint32_t in_a = 0, in_b = 0; a->table->prefab == b->table->prefab;) {
+        const rl_signature_entry *left = rl_next_saved_entry(save, a, &in_a);
+        const rl_signature_entry *right = rl_next_saved_entry(save, b, &in_b);
         if (!left || !right) {
             return left == right;
         }
@@ -79,32 +95,27 @@ static bool same_group(const rl_table *a, const rl_table *b) {
     return false;
 }
 
-/* Fills `save->tables` with the active tables, links them into groups, and returns the number of
- * groups. */
-static uint32_t group_tables(rl_save *save) {
-    const rl_table_list *active = &save->world->store.active;
+/* Links `save->runs` into groups, and returns the number of groups. */
+static uint32_t group_runs(rl_save *save) {
     rl_map firsts = {0};
     uint32_t groups = 0;
-    if (!rl_save_allocated(save, RL_EXTEND(save->out.heap, save->tables, active->count + 1) &&
-                                     rl_map_reserve(save->out.heap, &firsts, active->count))) {
+    if (!rl_save_allocated(save, rl_map_reserve(save->out.heap, &firsts, save->runs.count - 1))) {
         return 0;
     }
-    rl_grouped_table *tables = save->tables.items;
-    uint32_t index = 1;
-    for (const rl_table *table = active->first; table; table = table->next, index++) {
-        uint64_t key = group_hash(table);
+    rl_row_run *runs = save->runs.items;
+    for (uint32_t index = 1; index < save->runs.count; index++) {
+        uint64_t key = group_hash(save, &runs[index]);
         uint32_t first;
         while ((first = (uint32_t)rl_map_get(&firsts, key)) &&
-               !same_group(tables[first].table, table)) {
+               !same_group(save, &runs[first], &runs[index])) {
             key++;
         }
-        tables[index].table = table;
         if (first) {
-            tables[tables[first].last].next = index;
-            tables[first].last = index;
+            runs[runs[first].last].next = index;
+            runs[first].last = index;
         } else {
             rl_map_set(&firsts, key, index);
-            tables[index].last = index;
+            runs[index].last = index;
             groups++;
         }
     }
@@ -112,13 +123,20 @@ static uint32_t group_tables(rl_save *save) {
     return groups;
 }
 
+/* Loops over the runs of the group that starts at index `first`. */
+#define EACH_RUN(run, first)                                                                       \
+    for (const rl_row_run *run = &save->runs.items[first]; (run)->table;                           \
+         (run) = &save->runs.items[(run)->next])
+
+static rl_component_ref first_value(const rl_row_run *run, const relics_type *type) {
+    return rl_ref_in_table(run->table, rl_signature_find(run->table, type, 0), run->row);
+}
+
 static void save_shared_column(rl_save *save, uint32_t first, const relics_type *type) {
-    for (uint32_t at = first; at; at = save->tables.items[at].next) {
-        const rl_table *table = save->tables.items[at].table;
-        rl_box *const *boxes =
-            (void *)table->columns[rl_signature_find(table, type, 0)->column].data;
-        unsigned char *to = rl_put_space(&save->out, table->count, 4);
-        for (uint32_t row = 0, number = 0; to && row < table->count; row++) {
+    EACH_RUN(run, first) {
+        rl_box *const *boxes = rl_cell_at(first_value(run, type).columns, run->row);
+        unsigned char *to = rl_put_space(&save->out, run->count, 4);
+        for (uint32_t row = 0, number = 0; to && row < run->count; row++) {
             number =
                 row && boxes[row] == boxes[row - 1] ? number : rl_save_shared(save, boxes[row]);
             rl_set_u32(to, row, number);
@@ -129,11 +147,10 @@ static void save_shared_column(rl_save *save, uint32_t first, const relics_type 
 static void save_columns(rl_save *save, uint32_t first, uint32_t rows, const relics_type *type) {
     unsigned char *to = rl_put_block(save, type, rows).bytes;
     for (uint32_t column = 0; to && column < type->schema.column_count; column++) {
-        for (uint32_t at = first; at; at = save->tables.items[at].next) {
-            const rl_table *table = save->tables.items[at].table;
-            rl_component_ref ref = rl_ref_in_table(table, rl_signature_find(table, type, 0), 0);
-            rl_save_column(save, to, &ref, column, table->entities, table->count);
-            to += (size_t)table->count * rl_saved_size(type->schema.columns[column].kind);
+        EACH_RUN(run, first) {
+            rl_component_ref ref = first_value(run, type);
+            rl_save_column(save, to, &ref, column, run->table->entities + run->row, run->count);
+            to += (size_t)run->count * rl_saved_size(type->schema.columns[column].kind);
         }
     }
 }
@@ -143,37 +160,42 @@ static int compare_numbers(const void *left, const void *right) {
     return (a > b) - (a < b);
 }
 
-/* Fills `save->scratch` with the type numbers of a table's saved components, in ascending order. */
-static bool list_components(rl_save *save, const rl_table *table) {
+void rl_sort_u32s(rl_u32s *numbers) {
+    if (numbers->count > 1) {
+        qsort(numbers->items, numbers->count, sizeof(uint32_t), compare_numbers);
+    }
+}
+
+/* Fills `save->scratch` with the type numbers of a run's saved components, in ascending order. */
+static bool list_components(rl_save *save, const rl_row_run *run) {
     save->scratch.count = 0;
     if (!rl_save_allocated(
-            save, RL_RESERVE(save->out.heap, save->scratch, table->signature_length + 1))) {
+            save, RL_RESERVE(save->out.heap, save->scratch, run->table->signature_length))) {
         return false;
     }
     const rl_signature_entry *entry;
-    for (uint32_t at = 0; (entry = next_saved_entry(table, &at));) {
+    for (uint32_t at = 0; (entry = rl_next_saved_entry(save, run, &at));) {
         if (!entry->target) {
             RL_APPEND(save->scratch, save->type_numbers.items[entry->type_id]);
         }
     }
-    qsort(save->scratch.items, save->scratch.count, sizeof(uint32_t), compare_numbers);
+    rl_sort_u32s(&save->scratch);
     return true;
 }
 
 static void save_group(rl_save *save, uint32_t first) {
-    const rl_grouped_table *tables = save->tables.items;
-    if (!list_components(save, tables[first].table)) {
+    if (!list_components(save, &save->runs.items[first])) {
         return;
     }
     uint32_t rows = 0;
-    for (uint32_t at = first; at; at = tables[at].next) {
-        rows += tables[at].table->count;
+    EACH_RUN(run, first) {
+        rows += run->count;
     }
-    rl_put_u32(&save->out, save->prefab_numbers.items[tables[first].table->prefab]);
+    rl_put_u32(&save->out, save->prefab_numbers.items[save->runs.items[first].table->prefab]);
     rl_put_u32(&save->out, rows);
-    for (uint32_t at = first; at; at = tables[at].next) {
-        const relics_entity *entities = tables[at].table->entities;
-        uint32_t count = tables[at].table->count;
+    EACH_RUN(run, first) {
+        const relics_entity *entities = run->table->entities + run->row;
+        uint32_t count = run->count;
         unsigned char *to = rl_put_space(&save->out, count, 4);
         for (uint32_t row = 0; to && row < count; row++) {
             rl_set_u32(to, row, relics_slot_of(entities[row]));
@@ -192,9 +214,9 @@ static void save_group(rl_save *save, uint32_t first) {
 }
 
 void rl_save_rows(rl_save *save) {
-    rl_put_u32(&save->out, group_tables(save));
-    for (uint32_t i = 1; i < save->tables.count && !save->out.failed; i++) {
-        if (save->tables.items[i].last) {
+    rl_put_u32(&save->out, group_runs(save));
+    for (uint32_t i = 1; i < save->runs.count && !save->out.failed; i++) {
+        if (save->runs.items[i].last) {
             save_group(save, i);
         }
     }
@@ -207,20 +229,29 @@ typedef struct edge_lists {
     uint32_t *starts;
     uint32_t *cursors;  /* By type number: where its next edge goes while a side is being listed. */
     uint32_t *sides[2]; /* For each side, the edges in order. */
-    uint32_t *positions; /* By edge: its position among the outgoing edges of its type. */
+    uint32_t *positions; /* By edge_index(): its position among the outgoing edges of its type. */
 } edge_lists;
+
+/* Returns an edge's index for rl_save_edge_at(); zero if it leads out of the part that is saved. */
+static uint32_t edge_index(const rl_save *save, uint32_t edge) {
+    return save->options.roots ? (uint32_t)rl_map_get(&save->part.edge_indices, edge) : edge;
+}
 
 static void list_side(const rl_save *save, const edge_lists *lists, relics_direction side) {
     const rl_graph *graph = &save->world->store.graph;
     memcpy(lists->cursors, lists->starts, (save->types.count + 1) * sizeof(uint32_t));
-    for (uint32_t slot = 1; slot < graph->first_adjacency.count; slot++) {
+    const rl_u32s *part = save->options.roots ? &save->part.slots : NULL;
+    for (uint32_t i = 0; i < (part ? part->count : graph->first_adjacency.count); i++) {
+        uint32_t slot = part ? part->items[i] : i;
         for (uint32_t at = rl_first_adjacency(graph, slot); at;
              at = graph->adjacencies.items[at].next) {
             const rl_adjacency *adjacency = &graph->adjacencies.items[at];
             uint32_t number = save->type_numbers.items[adjacency->type_id];
             for (uint32_t edge = number ? adjacency->first[side] : 0; edge;
                  edge = graph->edges.items[edge].next[side]) {
-                lists->sides[side][lists->cursors[number]++] = edge;
+                if (edge_index(save, edge)) {
+                    lists->sides[side][lists->cursors[number]++] = edge;
+                }
             }
         }
     }
@@ -241,10 +272,10 @@ static void save_relationship(rl_save *save, const edge_lists *lists, uint32_t n
         const rl_edge *edge = &store->graph.edges.items[outgoing[i]];
         rl_set_u32(to, i, edge->ends[RELICS_OUT]);
         rl_set_u32(to, (size_t)count + i, edge->ends[RELICS_IN]);
-        lists->positions[outgoing[i]] = i;
+        lists->positions[edge_index(save, outgoing[i])] = i;
     }
     for (uint32_t i = 0; i < count; i++) {
-        rl_set_u32(to, 2 * (size_t)count + i, lists->positions[incoming[i]]);
+        rl_set_u32(to, 2 * (size_t)count + i, lists->positions[edge_index(save, incoming[i])]);
     }
     rl_block_out block = rl_put_block(save, type, count);
     for (uint32_t i = 0; type->schema.column_count && i < count; i++) {
@@ -255,9 +286,8 @@ static void save_relationship(rl_save *save, const edge_lists *lists, uint32_t n
 }
 
 void rl_save_edges(rl_save *save) {
-    const rl_graph *graph = &save->world->store.graph;
     size_t types = (size_t)save->types.count + 2;
-    size_t edges = graph->edges.count;
+    size_t edges = rl_save_edge_end(save);
     save->scratch.count = 0;
     if (!rl_save_allocated(save, RL_EXTEND(save->out.heap, save->scratch, 2 * types + 3 * edges))) {
         return;
@@ -267,8 +297,8 @@ void rl_save_edges(rl_save *save) {
                         save->scratch.items + types,
                         {by_edge, by_edge + edges},
                         by_edge + 2 * edges};
-    for (size_t i = 1; i < edges; i++) {
-        const relics_type *type = graph->edges.items[i].type;
+    for (uint32_t i = 1; i < edges; i++) {
+        const relics_type *type = rl_save_edge_at(save, i)->type;
         if (type && save->type_numbers.items[type->id]) {
             lists.starts[save->type_numbers.items[type->id] + 1]++;
         }

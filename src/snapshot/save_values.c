@@ -1,5 +1,5 @@
 /* Writes values as blocks, a column at a time, in a canonical form: strings and `any` values become
- * numbers, every NaN is the same NaN, and the id of a dead entity becomes zero. */
+ * numbers, every NaN is the same NaN, and the id of an entity that is not saved becomes zero. */
 #include "src/snapshot/snapshot.h"
 
 rl_block_out rl_put_block(rl_save *save, const relics_type *type, uint32_t rows) {
@@ -62,12 +62,12 @@ static void save_strings(rl_save *save, unsigned char *to, const unsigned char *
     }
 }
 
-static void save_entities(const rl_store *store, unsigned char *to, const unsigned char *from,
+static void save_entities(const rl_save *save, unsigned char *to, const unsigned char *from,
                           size_t count) {
     for (size_t i = 0; i < count; i++) {
         relics_entity entity;
         memcpy(&entity, from + i * sizeof entity, sizeof entity);
-        rl_set_u64(to, i, rl_record_find(store, entity) ? entity : 0);
+        rl_set_u64(to, i, rl_save_has(save, entity) ? entity : 0);
     }
 }
 
@@ -101,7 +101,7 @@ void rl_save_column(rl_save *save, unsigned char *to, const rl_component_ref *re
         save_strings(save, to, from, count);
         break;
     case RELICS_ENTITY:
-        save_entities(&save->world->store, to, from, count);
+        save_entities(save, to, from, count);
         break;
     case RELICS_ANY:
         save_anys(save, to, from, count, (rl_saved_any){0, layout->field, ref->type, 0}, owners);

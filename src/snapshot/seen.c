@@ -66,14 +66,14 @@ static uint32_t save_table_stamps(rl_save *save, const rl_table *table, const re
 
 static void save_type_stamps(rl_save *save, const relics_type *type, const rl_named_clock *systems,
                              uint32_t count, uint32_t first_number) {
-    const rl_grouped_table *tables = save->tables.items;
+    const rl_row_run *runs = save->runs.items;
     uint32_t rows = 0;
     rl_put_u32(&save->out, save->type_numbers.items[type->id]);
     size_t start = save->out.size;
     rl_put_u32(&save->out, 0);
-    for (uint32_t first = 1; first < save->tables.count; first++) {
-        for (uint32_t at = tables[first].last ? first : 0; at; at = tables[at].next) {
-            rows += save_table_stamps(save, tables[at].table, type, systems, count, first_number);
+    for (uint32_t first = 1; first < save->runs.count; first++) {
+        for (uint32_t at = runs[first].last ? first : 0; at; at = runs[at].next) {
+            rows += save_table_stamps(save, runs[at].table, type, systems, count, first_number);
         }
     }
     if (!save->out.failed) {
@@ -129,7 +129,7 @@ static uint32_t save_exceptions(rl_save *save, const rl_named_clock *systems, ui
 }
 
 void rl_save_seen(rl_save *save) {
-    if (!has_seen(save)) {
+    if (save->options.roots || !has_seen(save)) {
         return;
     }
     rl_named_clock *systems = save->clocks.items;
@@ -201,7 +201,8 @@ static void sort_unseen(rl_seen *seen) {
 }
 
 relics_status rl_load_seen(rl_load *load) {
-    if (load->in->at == load->in->end) {
+    if (load->in->at == load->in->end || load->options.merges) {
+        load->in->at = load->in->end;
         return RELICS_OK;
     }
     uint32_t count = rl_take_count(load->in, 6);

@@ -17,15 +17,10 @@ static bool move_bytes(rl_save *save, relics_snapshot *out) {
     return bytes != NULL;
 }
 
-/* Saves a world into `out` and its checksum into `hash`. `out` is NULL if only the hash is
- * wanted. */
-static relics_status take_snapshot(relics_world *world, relics_snapshot *out, uint64_t *hash) {
-    RL_TRY(rl_world_require_idle(world, out ? "take a snapshot" : "hash a world"));
-    if (world->binding.snapshot) {
-        return world->binding.snapshot(world->binding.context, out, hash);
-    }
+static relics_status write_snapshot(relics_world *world, const rl_save_options *options,
+                                    relics_snapshot *out, uint64_t *hash) {
     rl_save save;
-    relics_status status = rl_save_world(&save, world, &(rl_save_options){.hashes = !out});
+    relics_status status = rl_save_world(&save, world, options);
     if (status == RELICS_OK && save.anys.count) {
         status = relics_fail(world->registry, RELICS_ERR_BAD_VALUE,
                              "%s holds a script's values, which need a Lua state",
@@ -42,9 +37,33 @@ static relics_status take_snapshot(relics_world *world, relics_snapshot *out, ui
     return status;
 }
 
-relics_status relics_world_snapshot(relics_world *world, relics_snapshot *out) {
+/* Saves a world into `out` and its checksum into `hash`. `out` is NULL if only the hash is
+ * wanted. */
+static relics_status take_snapshot(relics_world *world, relics_snapshot_desc desc,
+                                   relics_snapshot *out, uint64_t *hash) {
+    RL_TRY(rl_world_require_idle(world, out ? "take a snapshot" : "hash a world"));
+    if (world->binding.snapshot) {
+        return world->binding.snapshot(world->binding.context, &desc, out, hash);
+    }
+    rl_entities roots = {0};
+    rl_save_options options = {
+        .hashes = !out, .transient = desc.transient, .roots = desc.query ? &roots : NULL};
+    relics_status status = desc.query ? rl_part_collect(world, desc.query, &roots) : RELICS_OK;
+    if (status == RELICS_OK) {
+        status = write_snapshot(world, &options, out, hash);
+    }
+    RL_VEC_FREE(&world->heap, roots);
+    return status;
+}
+
+relics_status relics_world_snapshot_with(relics_world *world, const relics_snapshot_desc *desc,
+                                         relics_snapshot *out) {
     uint64_t hash;
-    return take_snapshot(world, out, &hash);
+    return take_snapshot(world, desc ? *desc : (relics_snapshot_desc){0}, out, &hash);
+}
+
+relics_status relics_world_snapshot(relics_world *world, relics_snapshot *out) {
+    return relics_world_snapshot_with(world, NULL, out);
 }
 
 void relics_snapshot_free(relics_registry *registry, relics_snapshot *snapshot) {
@@ -53,7 +72,7 @@ void relics_snapshot_free(relics_registry *registry, relics_snapshot *snapshot) 
 }
 
 relics_status relics_world_hash(relics_world *world, uint64_t *out) {
-    return take_snapshot(world, NULL, out);
+    return take_snapshot(world, (relics_snapshot_desc){0}, NULL, out);
 }
 
 /* Builds a load and, if `apply` is set, applies it. Otherwise it only checks that the load would
@@ -62,7 +81,7 @@ static relics_status read_snapshot(relics_world *world, const void *bytes, size_
                                    const relics_restore_desc *desc, bool apply) {
     RL_TRY(rl_world_require_idle(world, "restore"));
     rl_load load;
-    rl_load_options options = {.skip_unknown = desc->skip_unknown};
+    rl_load_options options = {.skip_unknown = desc->skip_unknown, .merges = desc->merge};
     relics_status status = rl_load_build(&load, world, bytes, size, &options);
     if (status == RELICS_OK && apply) {
         rl_load_apply(&load);
@@ -70,6 +89,10 @@ static relics_status read_snapshot(relics_world *world, const void *bytes, size_
             if (!load.types.items[i].type) {
                 desc->skipped(desc->context, load.types.items[i].name);
             }
+        }
+        for (uint32_t i = 0; desc->merged && i < load.merge.entities.count; i++) {
+            desc->merged(desc->context, load.merge.entities.items[i].saved,
+                         load.merge.entities.items[i].id);
         }
     }
     rl_load_free(&load);
@@ -79,6 +102,10 @@ static relics_status read_snapshot(relics_world *world, const void *bytes, size_
 static relics_status restore(relics_world *world, const void *bytes, size_t size,
                              const relics_restore_desc *desc) {
     RL_TRY(rl_image_verify(world->registry, bytes, size));
+    if (desc->merge) {
+        RL_TRY(read_snapshot(world, bytes, size, desc, true));
+        return rl_flush(world);
+    }
     /* With `notify`, the old entities are despawned first, once a trial load has shown that the
      * snapshot is good. An observer's failure must not leave the world empty, so it is kept and
      * returned at the end. */

@@ -25,18 +25,32 @@ typedef struct rl_saved_any {
     relics_entity entity;    /* The entity that holds it; zero in a prefab or a shared value. */
 } rl_saved_any;
 
-/* A table's link in its group. Tables that differ only in transient signature entries are saved as
- * one group. */
-typedef struct rl_grouped_table {
+/* Adjacent rows of one table that are saved. In a save of a whole world they are all of its rows.
+ * Runs whose signatures differ only in what is not saved are linked into one group. */
+typedef struct rl_row_run {
     const rl_table *table; /* An active table. */
-    uint32_t next;         /* The index of the group's next table, or zero. */
-    uint32_t last; /* In a group's first table, the index of its last; zero in the others. */
-} rl_grouped_table;
+    uint32_t row, count;   /* The first of the rows, and how many there are. */
+    uint32_t next;         /* The index of the group's next run, or zero. */
+    uint32_t last;         /* In a group's first run, the index of its last; zero in the others. */
+    bool enables;          /* The rows are disabled only by an ancestor that is not saved. */
+} rl_row_run;
 
 /* What to save. */
 typedef struct rl_save_options {
-    bool hashes; /* Only the checksum is wanted, as the world's hash. */
+    bool hashes;    /* Only the checksum is wanted, as the world's hash. */
+    bool transient; /* Transient components and edges are saved too. */
+    /* If set, only those of these that are alive are saved, with their descendants. It is read only
+     * by rl_save_world(). */
+    const rl_entities *roots;
 } rl_save_options;
+
+/* The entities and edges of a save of part of a world. See part.c. */
+typedef struct rl_part {
+    rl_u32s slots;       /* The entities' slots, in ascending order. */
+    rl_map members;      /* Maps each of those slots to a value that is not zero. */
+    rl_u32s edges;       /* The edges between them, from index 1. */
+    rl_map edge_indices; /* Maps each of those edges to its index in `edges`. */
+} rl_part;
 
 /* A save in progress. Its memory is the registry's, so that a world at its limit can still be
  * saved. It borrows all that it lists from the world. */
@@ -50,7 +64,10 @@ typedef struct rl_save {
     RL_VEC(const relics_type *) types; /* The types in use, sorted by name. */
     rl_u32s type_numbers;              /* By type id: its number, or zero if it is not saved. */
     rl_u32s prefab_numbers;            /* By prefab id: its number, or zero if it is not saved. */
-    RL_VEC(rl_grouped_table) tables;   /* The active tables in loop order, from index 1. */
+    rl_u32s prefabs;         /* The ids of the saved prefabs, in the order of their numbers. */
+    RL_VEC(rl_row_run) runs; /* The saved rows in loop order, from index 1. */
+    RL_VEC(const rl_timer *) timers; /* The saved timers, in the order in which they fire. */
+    rl_part part;                    /* Empty unless the options have `roots`. */
     /* The strings met so far, in the order of their numbers. */
     RL_VEC(const relics_string *) strings;
     RL_VEC(rl_box *) shared; /* The shared values met so far, in the order of their numbers. */
@@ -72,10 +89,32 @@ static inline bool rl_save_allocated(rl_save *save, bool allocated) {
     return !save->out.failed;
 }
 
+/* Whether a save keeps the values of a type. */
+static inline bool rl_save_keeps(const rl_save *save, const relics_type *type) {
+    return save->options.transient || !rl_type_is(type, RELICS_TRANSIENT);
+}
+
+/* Whether an entity is alive, and is among those that are saved. */
+static inline bool rl_save_has(const rl_save *save, relics_entity entity) {
+    return rl_record_find(&save->world->store, entity) &&
+           (!save->options.roots || rl_map_get(&save->part.members, relics_slot_of(entity)));
+}
+
+/* The end of the indices, from 1, at which rl_save_edge_at() has the edges to save. */
+static inline uint32_t rl_save_edge_end(const rl_save *save) {
+    return save->options.roots ? save->part.edges.count : save->world->store.graph.edges.count;
+}
+
+/* Returns the edge at one of those indices. It may be a free entry, whose type is NULL. */
+static inline const rl_edge *rl_save_edge_at(const rl_save *save, uint32_t index) {
+    return &save->world->store.graph.edges
+                .items[save->options.roots ? save->part.edges.items[index] : index];
+}
+
 /* save.c */
 
-/* Writes all of an idle world but the script section. `*save` needs rl_save_free() even if this
- * fails. */
+/* Writes an idle world, or a part of it, but not the script section. `*save` needs rl_save_free()
+ * even if this fails. */
 relics_status rl_save_world(rl_save *save, relics_world *world, const rl_save_options *options);
 
 /* Adds a type to those that RL_TYPES will list, unless it is NULL or is not saved. */
@@ -88,12 +127,38 @@ bool rl_save_seal(rl_save *save, const void *script, size_t size, uint64_t *chec
 /* Frees a save and its bytes. A zeroed struct is allowed. */
 void rl_save_free(rl_save *save);
 
+/* part.c */
+
+/* Appends a query's matches to a list in the world's heap, and leaves the world idle. The query's
+ * filter can run, and so can the observers of what it stages. */
+relics_status rl_part_collect(relics_world *world, relics_query *query, rl_entities *roots);
+
+/* Fills `save->part` and `save->runs` from the options' `roots`. */
+void rl_part_select(rl_save *save);
+
+/* Writes a part's form of RL_SLOTS. */
+void rl_part_save_ids(rl_save *save);
+
+/* Frees a part's lists. */
+void rl_part_free(rl_heap *heap, rl_part *part);
+
 /* save_store.c */
+
+/* Fills `save->runs` with all rows of the world. */
+void rl_save_list_tables(rl_save *save);
+
+/* Returns a run's next signature entry that is saved, from index `*at` on, and moves `*at` past it.
+ * Returns NULL at the end. */
+const rl_signature_entry *rl_next_saved_entry(const rl_save *save, const rl_row_run *run,
+                                              uint32_t *at);
+
+/* Sorts numbers into ascending order. */
+void rl_sort_u32s(rl_u32s *numbers);
 
 /* Writes the content of RL_SLOTS. */
 void rl_save_slots(rl_save *save);
 
-/* Fills `save->tables` and writes the content of RL_ROWS. The prefabs must have been written. */
+/* Links `save->runs` into groups, and writes the content of RL_ROWS. */
 void rl_save_rows(rl_save *save);
 
 /* Writes the content of RL_EDGES. */
@@ -126,6 +191,8 @@ typedef struct rl_image {
     rl_reader sections[RL_SECTIONS];
     uint32_t version; /* Zero in an image that the bindings have built from a document. */
     bool compressed;  /* It needs rl_image_decompress() before any other use. */
+    bool partial;     /* It holds a part of a world. */
+    bool transient;   /* It has kept transient data. */
 } rl_image;
 
 /* How to load. The bindings supply the callbacks, which may be NULL. They may raise a Lua error,
@@ -137,6 +204,8 @@ typedef struct rl_load_options {
     /* The save has only entities, prefabs and an epoch, so the world keeps its system clocks,
      * random state and other prefabs. */
     bool imports;
+    /* The entities are added to the world's under new ids. The world keeps all that it has. */
+    bool merges;
     void *context; /* Passed to the callbacks. */
     /* Whether a script defines the named prefab, whose definition then outranks the saved one. */
     bool (*owns_prefab)(void *context, const char *name);
@@ -206,6 +275,24 @@ typedef struct rl_load_need {
     rl_box *base; /* The value of the entity's prefab, borrowed; NULL for the defaults. */
 } rl_load_need;
 
+/* One entity of a merge. */
+typedef struct rl_merged_entity {
+    relics_entity saved, id; /* Its id in the save, and the id that it will have in the world. */
+} rl_merged_entity;
+
+/* Where the rows of one loaded table go in a merge. */
+typedef struct rl_merged_table {
+    rl_table *from, *to;   /* The table in the load's store, and the table in the world's. */
+    uint32_t first, count; /* The rows that they become. */
+} rl_merged_table;
+
+/* The state of a merge. See merge.c. */
+typedef struct rl_merge {
+    RL_VEC(rl_merged_entity) entities; /* By their slot in the load's store, minus one. */
+    rl_map slots;                      /* Maps a saved slot to the slot in the load's store. */
+    RL_VEC(rl_merged_table) tables;    /* In loop order. */
+} rl_merge;
+
 /* A load in progress. */
 typedef struct rl_load {
     relics_world *world; /* The world that is being loaded into; NULL once the load is freed. */
@@ -240,6 +327,7 @@ typedef struct rl_load {
     rl_named_clocks clocks;    /* The saved clocks of systems, in the world's heap. */
     /* Maps the address of a system's name to its index in `clocks`, plus one. */
     rl_map clock_indices;
+    rl_merge merge;   /* Empty unless the options have `merges`. */
     rl_timers timers; /* The saved time and timers, and after rl_load_apply() the old ones. */
 } rl_load;
 
@@ -254,6 +342,23 @@ static inline rl_entity_record *rl_load_record(const rl_load *load, uint32_t slo
     rl_entity_record *record =
         slot < load->store.records.count ? &load->store.records.items[slot] : NULL;
     return record && (record->state & RL_RECORD_USED) ? record : NULL;
+}
+
+/* Returns the new store's slot for a slot of the save. Only a merge changes it, and gives zero for
+ * one that has no entity. */
+static inline uint32_t rl_load_slot(const rl_load *load, uint32_t saved) {
+    return load->options.merges ? (uint32_t)rl_map_get(&load->merge.slots, saved) : saved;
+}
+
+/* Returns the id that a saved entity will have in the world; zero if it is not alive in the save.
+ */
+static inline relics_entity rl_load_entity(const rl_load *load, relics_entity saved) {
+    if (!load->options.merges) {
+        return rl_record_find(&load->store, saved) ? saved : 0;
+    }
+    uint32_t slot = rl_load_slot(load, relics_slot_of(saved));
+    const rl_merged_entity *entity = slot ? &load->merge.entities.items[slot - 1] : NULL;
+    return entity && entity->saved == saved ? entity->id : 0;
 }
 
 /* image.c */
@@ -271,6 +376,10 @@ relics_status rl_image_open(relics_registry *registry, const void *bytes, size_t
 
 /* Whether an entity is alive in a snapshot. */
 bool rl_image_has(const rl_image *image, relics_entity entity);
+
+/* Returns a snapshot's next entity in the order of their slots, or zero after the last. `*at`
+ * starts at zero. Unless the snapshot has been loaded, the ids may be impossible or repeated. */
+relics_entity rl_image_next(const rl_image *image, uint32_t *at);
 
 /* compress.c */
 
@@ -386,10 +495,13 @@ bool rl_load_has_sparse_needs(const rl_load *load);
 /* Gives a table's last `count` rows their values of the components in `load->needs`. */
 relics_status rl_load_fill_needs(rl_load *load, const rl_table *table, uint32_t count);
 
-/* load_rows.c */
+/* load_slots.c */
 
-/* Reads RL_SLOTS into the new store's entity records and free list. */
+/* Reads RL_SLOTS into the new store's entity records and free list. For a merge, it also fills
+ * `entities` and `slots`. */
 relics_status rl_load_slots(rl_load *load);
+
+/* load_rows.c */
 
 /* Reads RL_ROWS into the new store's tables. The edges must have been read. */
 relics_status rl_load_rows(rl_load *load);
@@ -408,8 +520,8 @@ relics_status rl_load_seen(rl_load *load);
 /* Writes the content of RL_TIME, which is empty in a hash and while the time is zero. */
 void rl_save_time(rl_save *save);
 
-/* Calls rl_save_use_type() for the event of each timer. */
-void rl_save_timer_types(rl_save *save);
+/* Fills `save->timers`, and calls rl_save_use_type() for the event of each. */
+void rl_save_list_timers(rl_save *save);
 
 /* Writes the content of RL_TIMERS, which is empty if the world has never had a timer. */
 void rl_save_timers(rl_save *save);
@@ -420,7 +532,31 @@ relics_status rl_load_time(rl_load *load);
 /* Reads RL_TIMERS into `load->timers`. The slots must have been read. */
 relics_status rl_load_timers(rl_load *load);
 
+/* Makes room in the world for the loaded timers of a merge. */
+relics_status rl_merge_reserve_timers(rl_load *load);
+
+/* Moves the loaded timers that have an owner into the world, under new ids. It cannot fail. */
+void rl_merge_timers(rl_load *load);
+
+/* merge.c */
+
+/* The last step of building a merge: reserves all that rl_merge_apply() needs in the world. */
+relics_status rl_merge_reserve(rl_load *load);
+
+/* What rl_load_apply() does for a merge. It queues the observers' events, and the caller flushes.
+ */
+void rl_merge_apply(rl_load *load);
+
+/* The step of rl_load_free() that frees a merge's lists, and the tables that it did not fill. */
+void rl_merge_free(rl_load *load);
+
 /* announce.c */
+
+/* Makes room for the events of a merge whose `tables` are known; false if there is no memory. */
+bool rl_merge_reserve_events(const rl_load *load);
+
+/* Queues the events of a merge that has been applied. It cannot fail. */
+void rl_merge_announce(const rl_load *load);
 
 /* After a load has been applied, sends RELICS_ON_RESTORE to observers, and flushes. With `notify`,
  * it first sends the events that spawning every restored entity would. */

@@ -242,6 +242,79 @@ static void survives_each_failed_allocation(void **state) {
     relics_snapshot_free(f->registry, &saved);
 }
 
+/* What the observers and the callback of a merge have been told. */
+typedef struct merge_log {
+    relics_entity root, copy; /* A saved entity, and what it has become. */
+    size_t entities, notices;
+} merge_log;
+
+static void log_merged(void *context, relics_entity saved, relics_entity entity) {
+    merge_log *log = context;
+    log->copy = saved == log->root ? entity : log->copy;
+    log->entities++;
+}
+
+static relics_status log_notice(void *context, relics_world *world, const relics_notice *notice) {
+    (void)world;
+    (void)notice;
+    ((merge_log *)context)->notices++;
+    return RELICS_OK;
+}
+
+static void saves_and_merges_a_part_whatever_allocation_fails(void **state) {
+    fixture *f = *state;
+    merge_log log = {.root = populate(f)};
+    relics_entity outsider = spawn(f, VALUES(bare(f->tag)));
+    assert_ok(relics_set(f->world, log.root,
+                         VALUES(edge(f->likes, outsider), edge(f->child_of, outsider))));
+    assert_ok(relics_timer_after(f->world, 1, &VEC2(f->ping, 1, 2), log.root, NULL));
+    relics_snapshot_desc part = {query_of(f, TERMS({.type = f->name})), true};
+    relics_snapshot saved;
+    relics_status status = RELICS_ERR_NO_MEMORY;
+    for (size_t n = 1; status == RELICS_ERR_NO_MEMORY; n++) {
+        f->heap.fail_at = f->heap.requests + n;
+        status = relics_world_snapshot_with(f->world, &part, &saved);
+    }
+    f->heap.fail_at = 0;
+    assert_ok(status);
+    relics_prefab_remove(f->world, "ship");
+    const relics_observer_desc observers[] = {{.kinds = RELICS_ON_SPAWN},
+                                              {.kinds = RELICS_ON_ADD, .type = f->knows},
+                                              {.kinds = RELICS_ON_ADD, .type = f->health},
+                                              {.kinds = RELICS_ON_ADD, .query = part.query}};
+    for (size_t i = 0; i < sizeof observers / sizeof observers[0]; i++) {
+        relics_observer_desc desc = observers[i];
+        desc.notify = log_notice;
+        desc.context = &log;
+        assert_ok(relics_observe(f->world, &desc, NULL));
+    }
+    uint64_t before = hash_of(f->world);
+    relics_restore_desc merge = {.merge = true, .merged = log_merged, .context = &log};
+    /* The allocator stays exhausted, so a merge that needed memory too late would be seen to. */
+    f->heap.exhausted = true;
+    size_t n = 0;
+    do {
+        assert_int_equal(hash_of(f->world), before);
+        assert_int_equal(log.entities + log.notices, 0);
+        f->heap.fail_at = f->heap.requests + ++n;
+        status = relics_world_restore(f->world, saved.bytes, saved.size, &merge);
+        f->heap.fail_at = 0;
+        assert_valid(f);
+    } while (status == RELICS_ERR_NO_MEMORY);
+    assert_ok(status);
+    assert_true(n > 20);
+    assert_int_equal(relics_world_count(f->world), 7 + 6);
+    assert_int_equal(log.entities, 6);
+    assert_int_equal(log.notices, 6 + 5 + 5 + 1);
+    assert_vec2(f, log.copy, f->position, 1, 2);
+    assert_int_equal(relics_neighbours(f->world, log.copy, f->child_of, RELICS_IN, NULL, 0), 5);
+    assert_false(relics_has(f->world, log.copy, f->likes));
+    assert_int_equal(relics_world_get_stats(f->world).timers, 2);
+    assert_string_equal(relics_prefab_at(f->world, 0), "ship");
+    relics_query_release(part.query);
+    relics_snapshot_free(f->registry, &saved);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         FIXTURE_TEST(restores_everything),
@@ -253,6 +326,7 @@ int main(void) {
         FIXTURE_TEST(notifies_on_request),
         FIXTURE_TEST(refuses_every_cut_and_every_changed_byte),
         FIXTURE_TEST(survives_each_failed_allocation),
+        FIXTURE_TEST(saves_and_merges_a_part_whatever_allocation_fails),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

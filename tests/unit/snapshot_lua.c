@@ -78,10 +78,63 @@ static void a_restore_is_whole_or_nothing_when_lua_has_no_memory(void **state) {
     lua_close(L);
 }
 
+static void keep_id(void *context, relics_entity saved, relics_entity entity) {
+    (void)saved;
+    *(relics_entity *)context = entity;
+}
+
+static void a_host_merges_a_part_with_what_scripts_keep(void **state) {
+    fixture *f = *state;
+    test_heap heap = {0};
+    lua_State *L = open_state(f, &heap);
+    run(L, "world:spawn() hero:get(Bag).items = { hero }");
+    relics_snapshot_desc part = {
+        .query = query_of(f, TERMS({.type = relics_type_find(f->registry, "Bag")}))};
+    relics_snapshot saved;
+    relics_entity copy = 0;
+    assert_ok(relics_world_snapshot_with(f->world, &part, &saved));
+    assert_ok(relics_world_restore(
+        f->world, saved.bytes, saved.size,
+        &(relics_restore_desc){.merge = true, .merged = keep_id, .context = &copy}));
+    assert_int_equal(relics_world_count(f->world), 3);
+    relics_lua_push_entity(L, f->world, copy);
+    lua_setglobal(L, "copy");
+    run(L, "assert(copy ~= hero and copy:get(Bag).items[1] == copy)");
+    relics_query_release(part.query);
+    relics_snapshot_free(f->registry, &saved);
+    lua_close(L);
+}
+
+static void a_merge_is_whole_or_nothing_when_lua_has_no_memory(void **state) {
+    fixture *f = *state;
+    test_heap heap = {.exhausted = true};
+    lua_State *L = open_state(f, &heap);
+    run(L, "for i = 1, 20 do world:spawn(Bag { items = { hero } }) end\n"
+           "local saved, hash = world:snapshot(), world:hash()\n"
+           "function merge() report = world:restore(saved, { merge = true }) end\n"
+           "function check() assert(report or world:hash() == hash) end");
+    int result = LUA_ERRMEM;
+    size_t n = 0;
+    while (result != LUA_OK) {
+        lua_getglobal(L, "merge");
+        heap.fail_at = heap.requests + ++n;
+        result = lua_pcall(L, 0, 0, 0);
+        heap.fail_at = 0;
+        lua_settop(L, 0);
+        assert_valid(f);
+        run(L, "check()");
+    }
+    assert_true(n > 40);
+    run(L, "assert(world:count() == 42 and report.ids[2]:get(Bag).items[1] == report.ids[1])");
+    lua_close(L);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         FIXTURE_TEST(the_c_calls_cover_what_scripts_keep),
         FIXTURE_TEST(a_restore_is_whole_or_nothing_when_lua_has_no_memory),
+        FIXTURE_TEST(a_host_merges_a_part_with_what_scripts_keep),
+        FIXTURE_TEST(a_merge_is_whole_or_nothing_when_lua_has_no_memory),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -458,10 +458,25 @@ local function packClocks(clocks)
   return pack("<i8d", clocks.epoch, clocks.backlog) .. packColumn("i64", clocks.random) .. packList(systems)
 end
 
+--- Packs the content of PART.
+---@param slots table<integer, integer>
+---@return string
+local function packPart(slots)
+  local ids = {}
+  for slot in pairs(slots) do
+    ids[#ids + 1] = slot
+  end
+  table.sort(ids)
+  for i, slot in ipairs(ids) do
+    ids[i] = (slots[slot] & layout.LAST_GENERATION) << 32 | slot
+  end
+  return pack("<I4", #ids) .. packColumn("i64", ids)
+end
+
 --- Completes the image. Its header and checksum are left as zeros, because it never leaves the process.
 ---@param clocks relics.saves.Clocks
 ---@param slots integer[] Each slot's state: its generation, plus `layout.LIVE` if it has an entity.
----@param free integer[] The free slots, the next to be used first.
+---@param free integer[]? The free slots, the next to be used first. Nil for a part of a world, whose `slots` has gaps.
 ---@return relics.saves.Content
 function Builder:finish(clocks, slots, free)
   self:closeGroup()
@@ -476,7 +491,8 @@ function Builder:finish(clocks, slots, free)
   local sections = {
     TYPE = packList(types),
     CLCK = packClocks(clocks),
-    SLOT = pack("<I4", #slots) .. packColumn("u32", slots) .. pack("<I4", #free) .. packColumn("u32", free),
+    SLOT = free and pack("<I4", #slots) .. packColumn("u32", slots) .. pack("<I4", #free) .. packColumn("u32", free)
+      or packPart(slots),
     PRFB = packList(self.prefabs),
     ROWS = packList(self.groups),
     EDGE = concat(edges),
@@ -491,7 +507,7 @@ function Builder:finish(clocks, slots, free)
     parts[#parts + 1] = content
   end
   for _, tag in ipairs(layout.FIRST_SECTIONS) do
-    add(tag, sections[tag])
+    add(tag == "SLOT" and not free and layout.PART or tag, sections[tag])
   end
   for _, extension in ipairs(extensions) do
     add(extension.tag, self.sections[extension.tag] or "")

@@ -241,6 +241,19 @@ local function addSlots(image, document)
   return ids
 end
 
+--- Marks the document as that of a part of a world, and returns the ids of its entities by their slots.
+---@param image relics.saves.Image
+---@param document table
+---@return table<integer, integer>
+local function addPart(image, document)
+  local ids = {}
+  image.position, document.partial = image.starts[layout.PART], true
+  for _, id in ipairs((image:column("i64", image:take "<I4"))) do
+    ids[id & layout.SLOT_BITS] = id
+  end
+  return ids
+end
+
 --- Entities of one prefab with the same components, in columns.
 ---@class relics.saves.Group
 ---@field prefab? string The name of their prefab.
@@ -343,7 +356,7 @@ end
 ---@param once table
 ---@return table
 function export.document(world, bytes, values, once)
-  local encode, finish = tags.encoder(world, values)
+  local encode
   local image = export.open(bytes, {
     f64 = tags.fromFloat,
     f32 = function(number) return tags.fromFloat(single(number)) end,
@@ -351,13 +364,15 @@ function export.document(world, bytes, values, once)
     entity = function(id) return id ~= 0 and id or null end,
     any = function(number) return encode(values[number]) end,
   })
+  local partial, finish = image.starts[layout.PART] ~= nil, nil
+  encode, finish = tags.encoder(world, values, partial)
   local document =
     { format = "relics-lua", version = unpack("<I4", bytes, layout.VERSION_AT), types = describeTypes(image) }
   local prefabNames
   addClocks(image, document)
   document.prefabs, prefabNames = image:prefabs()
   document.shared = image:sharedValues()
-  local locations = { ids = addSlots(image, document), groups = {}, rows = {}, ranks = {} }
+  local locations = { ids = (partial and addPart or addSlots)(image, document), groups = {}, rows = {}, ranks = {} }
   document.entities = readGroups(image, locations, prefabNames)
   image.position = image.starts.EDGE
   for _, savedType in ipairs(image.types) do
@@ -369,7 +384,7 @@ function export.document(world, bytes, values, once)
   end
   document.seen = image.starts.SEEN and readSeen(image, locations.ids)
   document.resources, document.tables = finish()
-  document.once = json.array {}
+  document.once = not partial and json.array {} or nil
   for i, key in ipairs(core.sortedKeys(world, once)) do
     document.once[i] = tags.fromString(key)
   end
@@ -390,12 +405,13 @@ function export.encode(value, options)
 end
 
 --- The keys that are written before all others in an object.
-local FIRST = { "$dead", "id", "name", "type", "role", "target" }
+local FIRST = { "$dead", "$class", "id", "name", "type", "role", "target" }
 
 --- A document's members in the order in which they are written. The number is the member's `indent` for `json.encode`.
 local MEMBERS = {
   { "format", 0 },
   { "version", 0 },
+  { "partial", 0 },
   { "metadata", 0 },
   { "clocks", 2 },
   { "random", 0 },

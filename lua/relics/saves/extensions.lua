@@ -1,5 +1,5 @@
 --- The optional sections that are new in version 2, in the order that an image has them. Each is one member of a
---- document, and has a module that translates between the two.
+--- document, and has functions that translate between the two.
 local timers = require "relics.saves.timers"
 
 ---@class relics.saves.Extension
@@ -12,5 +12,14 @@ local timers = require "relics.saves.timers"
 --- source's current object is the member.
 ---@field import fun(job: relics.saves.Import, member: any): string
 
+---@type relics.saves.Extension
+local transient = {
+  tag = "TRNS",
+  key = "transient",
+  indent = 0,
+  export = function() return true end,
+  import = function(job, member) return job.source:boolean(member) and "\1" or "" end,
+}
+
 ---@type relics.saves.Extension[]
-return { timers.time, timers.timers }
+return { timers.time, timers.timers, transient }

@@ -30,9 +30,10 @@ end
 --- Saves a world, in the format that the path's extension asks for.
 ---@param world relics.World
 ---@param path string
-function formats.write(world, path)
+---@param options? relics.SaveOptions
+function formats.write(world, path, options)
   local extension = files.extension(path)
-  local bytes, values, once = state.capture(world, "save")
+  local bytes, values, once = state.capture(world, "save", options)
   if extension ~= "json" and extension ~= "db" then return files.write(path, bytes) end
   local document = export.document(world, bytes, values, once)
   if extension == "json" then return files.write(path, export.text(document)) end
@@ -61,9 +62,9 @@ function formats.read(world, path, mode)
   local source = Source.new(path, bytes)
   local document = bytes and source:object(source:decode(2, "entities"))
     or database.decode(source, content --[[@as table]])
-  if document.format ~= nil or document.version ~= nil then return import(world, source, document, mode.skip) end
+  if document.format ~= nil or document.version ~= nil then return import(world, source, document, mode) end
   mode.imports = true
-  return python.import(world, source, document, mode.skip)
+  return python.import(world, source, document, mode)
 end
 
 return formats

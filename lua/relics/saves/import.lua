@@ -15,7 +15,7 @@ local MAX_ELEMENTS = 1024
 
 -- The keys that each kind of object may have.
 local DOCUMENT = Source.keys [[
-  format version metadata clocks random types prefabs shared entities slots free seen resources tables once
+  format version partial metadata clocks random types prefabs shared entities slots free seen resources tables once
 ]]
 for _, extension in ipairs(extensions) do
   DOCUMENT[extension.key] = true
@@ -62,6 +62,18 @@ local function checkVersion(source, document)
   if document.format ~= "relics-lua" then source:expected('"relics-lua"', document.format, "format") end
   if not version or version < 1 then source:expected("the version 1 or 2", document.version, "version") end
   if document.entities == nil then source:expected("the list of entities", nil, "entities") end
+end
+
+--- Whether the document is of a part of a world. Such a one must not have what loading it would ignore.
+---@param source relics.saves.Source
+---@param document table
+---@return boolean
+local function readPartial(source, document)
+  if not source:boolean(document.partial, "partial") then return false end
+  for _, key in ipairs { "slots", "free", "resources", "once" } do
+    if document[key] ~= nil then source:fail("bad_file", ("a part of a world has no '%s'"):format(key), key) end
+  end
+  return true
 end
 
 ---@param source relics.saves.Source
@@ -410,10 +422,11 @@ local UNDESCRIBED = { names = {}, droppable = {} }
 ---@param world relics.World
 ---@param source relics.saves.Source
 ---@param document table
----@param skip? boolean Leaves out undeclared types.
+---@param mode relics.saves.Mode
 ---@return relics.saves.Content
-return function(world, source, document, skip)
+return function(world, source, document, mode)
   checkVersion(source, document)
+  local partial = readPartial(source, document)
   local clocks, types = readClocks(source, document), readTypes(source, document)
   local job =
     { source = source, document = document, slots = {}, idCount = 0, highest = 0, forwardEdges = {}, shared = {} }
@@ -429,17 +442,19 @@ return function(world, source, document, skip)
     locateComponent = function(name, position) source:at("entities", position, "components", name) end,
     locateEdge = function(name, position, i) source:at("entities", position, "relationships", name, i, "edge") end,
     findShared = function(binding, value) return findShared(job, binding, value) end,
-  }, skip)
+  }, mode.skip)
   readShared(job)
   readPrefabs(job)
   readEntities(job)
   readSeen(job)
   readExtensions(job)
-  local free = readFreeSlots(job)
-  decode = tags.decoder(world, source, tables, function(id) return isListed(job, id) end)
+  local free = not partial and readFreeSlots(job) or nil
+  decode = tags.decoder(world, mode, source, tables, function(id) return isListed(job, id) end)
   source:at()
   local resources = decode(document.resources == nil and {} or document.resources, "resources", true)
   local content = job.builder:finish(clocks, job.slots, free)
-  content.resources, content.once = resources, readOnce(source, document)
+  if not partial then
+    content.resources, content.once = resources, readOnce(source, document)
+  end
   return content
 end

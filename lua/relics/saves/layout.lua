@@ -10,6 +10,7 @@ local layout = {
   FIRST_SECTIONS = { "TYPE", "CLCK", "SLOT", "PRFB", "ROWS", "EDGE" },
   LAST_SECTIONS = { "SHRD", "STRS", "SEEN", "SCRP" },
   PLAIN_SLOTS = "SLT1", -- In version 2, the tag of a SLOT section that has no runs.
+  PART = "PART", -- The tag of the section that a part of a world has in the place of SLOT.
   ROLES = { [0] = "component", "shared", "relationship", "event" },
   LIVE = 1 << 31, -- Set in a slot's state, above its generation, if its entity is alive.
   LAST_GENERATION = (1 << 21) - 1, -- Also the mask of the generation in a slot's state.

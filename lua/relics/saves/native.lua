@@ -12,31 +12,36 @@ function native.checkIdle(world, what) end
 --- Takes a snapshot that still lacks its script section. `seal` completes it.
 ---@param world relics.World
 ---@param what string
+---@param transient? boolean Keeps transient data.
+---@param query? any Saves only its matches and their descendants.
 ---@return any[] values The values of its `any` fields, by the numbers that the image has for them.
 ---@return table<integer, function> encoders The `encode` function of each value that has one, by the same numbers.
 ---@return userdata image
-function native.capture(world, what) end
+function native.capture(world, what, transient, query) end
 
 --- Finds where a snapshot's `any` value of that number is stored. Returns "Type.field" and the entity's id, which is
 --- zero for a prefab or a shared value.
----@param world relics.World
+---@param image userdata
 ---@param number integer
 ---@return string?, integer?
-function native.owner(world, number) end
+function native.owner(image, number) end
 
 --- Returns the script section for a world's resources, `once` keys and `any` values; nil if one cannot be saved.
 ---@param world relics.World
 ---@param once table
 ---@param values any[]
 ---@param lasting boolean The snapshot will be kept, and is not only for its hash.
----@return string?
-function native.pack(world, once, values, lasting) end
+---@param partial? boolean It is of a part of the world, and so has neither resources nor `once` keys.
+---@return string? script
+---@return boolean? extended Whether it needs version 2.
+function native.pack(world, once, values, lasting, partial) end
 
 --- Completes an image, and returns its bytes, or for a "hash" only their checksum. The image cannot be used again.
 ---@param image userdata
 ---@param script string
+---@param extended? boolean
 ---@return any
-function native.seal(image, script) end
+function native.seal(image, script, extended) end
 
 --- A table's keys, in the order in which they are saved.
 ---@param world relics.World
@@ -49,11 +54,12 @@ function native.sortedKeys(world, table) end
 ---@return string?, any, any
 function native.decompress(bytes) end
 
---- Verifies a snapshot, and reads its script section: resources, `once` keys and values.
+--- Verifies a snapshot, and reads its script section: resources, `once` keys, values, and whether it is of a part.
 ---@param world relics.World
 ---@param bytes string
----@return table?, any, any
-function native.unpack(world, bytes) end
+---@param mode relics.saves.Mode
+---@return table?, any, any, boolean?
+function native.unpack(world, bytes, mode) end
 
 --- Returns the handle that an entity will have once it is restored. Given a prefab's name, or "" for none, it returns a
 --- handle that stays dead instead.
@@ -145,5 +151,16 @@ function native.checkOptions(options, what, ...) end
 ---@param value any
 ---@return boolean
 function native.isEntity(value) end
+
+--- The name of the `relics.class` that a value is an instance of, or nil.
+---@param value any
+---@return string?
+function native.classOf(value) end
+
+--- Makes a table an instance of a class, within the rules of a sandbox, and returns it.
+---@param object table
+---@param class table
+---@return table
+function native.setClass(object, class) end
 
 return native

@@ -5,6 +5,7 @@ local Source = require "relics.saves.source"
 local core = require "relics.saves.native"
 local json = require "relics.json.exact"
 local layout = require "relics.saves.layout"
+local state = require "relics.saves.state"
 
 local python = {}
 
@@ -230,13 +231,13 @@ end
 
 --- Picks ids that the world has never given out, so that no prefab or query that it keeps comes to refer to a loaded
 --- entity by chance.
----@param world relics.World
+---@param unused integer[] Such an id for each of the world's slots, or zero.
 ---@param count integer
 ---@return integer[] ids
 ---@return integer[] slots The state of each slot.
 ---@return integer[] free
-local function allocateIds(world, count)
-  local unused, ids, slots, free = core.nextIds(world), {}, {}, {}
+local function allocateIds(unused, count)
+  local ids, slots, free = {}, {}, {}
   while #ids < count or #slots < #unused do
     local slot = #slots + 1
     local id = unused[slot] or slot
@@ -281,16 +282,16 @@ end
 ---@param world relics.World
 ---@param source relics.saves.Source
 ---@param document table
----@param skip? boolean Leaves out undeclared types.
+---@param mode relics.saves.Mode
 ---@return relics.saves.Content
-function python.import(world, source, document, skip)
-  local epoch = readMetadata(source, document)
+function python.import(world, source, document, mode)
+  local skip, epoch = mode.skip, readMetadata(source, document)
   source:at "entities"
   local names, positions, keyCounts = json.keys(source:object(document.entities)), {}, { [false] = {}, [true] = {} }
   for position, name in ipairs(names) do
     positions[name] = position
   end
-  local ids, slots, free = allocateIds(world, #names)
+  local ids, slots, free = allocateIds(mode.ids and {} or core.nextIds(world), #names) -- A merge picks its own.
   local job =
     { source = source, document = document, names = names, positions = positions, ids = ids, keyCounts = keyCounts }
   job.prefabs, job.shared = {}, {}
@@ -315,7 +316,7 @@ function python.import(world, source, document, skip)
   local content = job.builder:finish({ epoch = epoch, backlog = 0, random = { 1, 0, 0, 0 }, systems = {} }, slots, free)
   content.ids = {}
   for position, name in ipairs(names) do
-    content.ids[name] = core.handle(world, ids[position])
+    content.ids[name] = state.futureHandle(world, mode, ids[position])
   end
   return content
 end

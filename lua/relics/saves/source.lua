@@ -158,6 +158,15 @@ function Source:integer(value, key, min, max)
   return integer --[[@as integer]]
 end
 
+--- Checks that a value is a boolean, and returns it. A missing value counts as false.
+---@param value any
+---@param key? string|integer
+---@return boolean
+function Source:boolean(value, key)
+  if value ~= nil and type(value) ~= "boolean" then self:expected("true or false", value, key) end
+  return value or false
+end
+
 --- Checks that a value has the form of an entity's id, and returns it.
 ---@param value any
 ---@param key? string|integer

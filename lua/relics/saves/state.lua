@@ -53,7 +53,10 @@ end
 local function whyUnsavable(world, value)
   local kind = type(value)
   if core.isEntity(value) then return value:world() ~= world and "an entity of another world" or nil end
-  if kind == "table" then return getmetatable(value) ~= nil and "a table with a metatable" or nil end
+  if kind == "table" then
+    if native.className(value) then return "a class" end
+    return getmetatable(value) ~= nil and not core.classOf(value) and "a table with a metatable" or nil
+  end
   local opaque = kind == "function" or kind == "thread" or kind == "userdata" and value ~= json.null
   return opaque and "a " .. kind or nil
 end
@@ -61,11 +64,12 @@ end
 --- After `pack` has failed: searches breadth-first for a value that cannot be saved, and raises `bad_value` with its
 --- path.
 ---@param world relics.World
----@param once table
+---@param image userdata
+---@param once table? Nil for a part of a world, which has no resources either.
 ---@param values any[]
-local function raiseUnsavable(world, once, values)
-  local queue, parents, keys = { world:resources(), values, once }, {}, {}
-  local names = { [queue[1]] = "resources", [once] = "once" }
+local function raiseUnsavable(world, image, once, values)
+  local queue, parents, keys = once and { world:resources(), values, once } or { values }, {}, {}
+  local names = { [world:resources()] = "resources", [once or NONE] = "once" }
   local function pathTo(holder, key)
     local path, steps = "", 0
     while holder and holder ~= values do
@@ -74,7 +78,7 @@ local function raiseUnsavable(world, once, values)
       if names[holder] then return names[holder] .. path end
       holder, key = parents[holder], keys[holder]
     end
-    local field, id = core.owner(world, key)
+    local field, id = core.owner(image, key)
     return ("%s%s of %s"):format(field, path, id == 0 and "a prefab or a shared value" or ("entity %s"):format(id))
   end
   local function visit(holder, key, value, role)
@@ -97,22 +101,28 @@ end
 --- Takes a snapshot of an idle world.
 ---@param world relics.World
 ---@param what "save"|"snapshot"|"hash"
+---@param options? relics.SaveOptions
 ---@return any bytes For a "hash", only their checksum.
 ---@return any[] values The values of its `any` fields, after their encoders.
 ---@return table once
-function state.capture(world, what)
-  local values, encoders, image = core.capture(world, what)
+function state.capture(world, what, options)
+  options = options or NONE
+  local values, encoders, image = core.capture(world, what, options.transient, options.query)
   applyCodecs(values, encoders)
-  local once = native.private(world).once or NONE
-  local script = core.pack(world, once, values, what ~= "hash")
-  if not script then raiseUnsavable(world, once, values) end
-  return core.seal(image, script --[[@as string]]), values, once
+  local partial = options.query ~= nil
+  local once = not partial and native.private(world).once or NONE
+  local script, extended = core.pack(world, once, values, what ~= "hash", partial)
+  if not script then raiseUnsavable(world, image, not partial and once or nil, values) end
+  return core.seal(image, script --[[@as string]], extended), values, once
 end
 
 --- How a load is to be done.
 ---@class relics.saves.Mode
 ---@field label? string The file's name, for messages.
----@field skip? boolean Undeclared types are left out.
+---@field skip? boolean Undeclared types are left out, and instances of undeclared classes become plain tables.
+---@field skipped? table<string, true> With `skip`, it gathers the names of those classes.
+--- Only for a merge: by saved id, the handles that its entities will have. They are dead until it is applied.
+---@field ids? table<integer, relics.Entity>
 ---@field notify? boolean Observers are called for everything that the load removes and adds.
 ---@field rewinds? boolean It is a rollback: the shared values of a script's prefabs are restored too.
 ---@field imports? boolean It is a save of Python Relics. State that such a save cannot hold is left alone.
@@ -129,10 +139,21 @@ end
 
 --- Returns the results of a C function that reads a save, or raises its failure with the file's name.
 ---@param mode relics.saves.Mode
----@return any, any, any
-local function checked(mode, result, code, message)
+---@return any, any, any, any
+local function checked(mode, result, code, message, more)
   if not result then native.raise(code, mode.label and mode.label .. ": " .. message or message) end
-  return result, code, message
+  return result, code, message, more
+end
+
+--- Returns the handle that an entity of the save will have once it is loaded.
+---@param world relics.World
+---@param mode relics.saves.Mode
+---@param id integer
+---@return relics.Entity
+function state.futureHandle(world, mode, id)
+  if not mode.ids then return core.handle(world, id) end
+  mode.ids[id] = mode.ids[id] or core.handle(world, id, "")
+  return mode.ids[id]
 end
 
 --- Verifies a binary snapshot, and reads its Lua values.
@@ -142,11 +163,11 @@ end
 ---@return relics.saves.Content
 function state.open(world, bytes, mode)
   bytes = checked(mode, core.decompress(bytes))
-  local resources, once, values = checked(mode, core.unpack(world, bytes))
-  return { bytes = bytes, values = values, encoded = true, resources = resources, once = once }
+  local resources, once, values, partial = checked(mode, core.unpack(world, bytes, mode))
+  return { bytes = bytes, values = values, encoded = true, resources = not partial and resources or nil, once = once }
 end
 
---- Replaces the world's state, or fails and changes nothing.
+--- Replaces the world's state or merges into it, or fails and changes nothing.
 ---@param world relics.World
 ---@param content relics.saves.Content
 ---@param mode relics.saves.Mode
@@ -160,16 +181,27 @@ function state.install(world, content, mode)
   end
   -- All that needs memory comes before the world changes.
   private.once = private.once or {}
-  local replacements = content.resources and { world:resources(), content.resources, private.once, content.once }
-    or NONE
-  local report = { entities = 0, skipped = json.keys(content.skipped or NONE), ids = content.ids or {} }
+  local skipped = json.keys(content.skipped or NONE)
+  for _, class in ipairs(json.keys(mode.skipped or NONE)) do
+    skipped[#skipped + 1] = class
+  end
+  local report, replacements = { entities = 0, skipped = skipped, ids = content.ids or mode.ids or {} }, NONE
+  if mode.ids then
+    report.resources = content.resources
+  elseif content.resources then
+    replacements = { world:resources(), content.resources, private.once, content.once }
+  end
   -- An observer's error must not leave the world empty, so it is raised only after the load.
   local cleared, problem = true, nil
   if mode.notify then
     cleared, problem = pcall(world.clear, world)
   end
   checked(mode, core.install(world, bytes, values, owned, replacements, mode, report))
-  core.announce(world, mode.notify)
+  if mode.ids then
+    native.methods.world.commit(world) -- The merge has queued its events.
+  else
+    core.announce(world, mode.notify)
+  end
   if not cleared then error(problem, 0) end
   return report
 end

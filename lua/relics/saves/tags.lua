@@ -3,12 +3,15 @@
 --- are kept. docs/formats.md lists the tags.
 local core = require "relics.saves.native"
 local json = require "relics.json.exact"
+local native = require "relics.native"
+local state = require "relics.saves.state"
 
 local tags = {}
 
 local null = json.null
 local MAX_DEPTH = 40 -- A table that is nested deeper goes into the list of tables, so that any depth can be saved.
 local WORDS = { NaN = 0 / 0, Infinity = math.huge, ["-Infinity"] = -math.huge }
+local COMPANIONS = { ["$dead"] = "prefab", ["$class"] = "value" } -- The keys that may come beside a tag.
 local DOLLAR = ("$"):byte()
 
 --- A float as itself, or as a word if it is not finite.
@@ -60,9 +63,10 @@ end
 
 --- How often each table and entity is referred to.
 ---@param roots table[]
+---@param resources table It is looked into only if it is a root.
 ---@return table<any, integer>
-local function countReferences(roots)
-  local counts, queue = {}, table.move(roots, 1, #roots, 1, {})
+local function countReferences(roots, resources)
+  local counts, queue = { [resources] = 0 }, table.move(roots, 1, #roots, 1, {})
   for _, root in ipairs(roots) do
     counts[root] = 0
   end
@@ -85,17 +89,18 @@ end
 --- returns the encoded resources and the list of the tables that are referred to by number.
 ---@param world relics.World
 ---@param values any[]
+---@param partial? boolean The save is of a part of the world, and so leaves out the content of the resources.
 ---@return fun(value: any): any
----@return fun(): table, table[]
-function tags.encoder(world, values)
+---@return fun(): table?, table[]
+function tags.encoder(world, values, partial)
   local resources = world:resources()
-  local counts, listed, numbers = countReferences { resources, values }, {}, {}
+  local counts, listed, numbers = countReferences(partial and { values } or { resources, values }, resources), {}, {}
   local encode
 
-  local function encodeContent(value, depth)
-    if type(value) ~= "table" then return { ["$dead"] = value:id(), prefab = value:prefab() } end
+  local function encodeTable(value, depth)
     local shape, encoded = tags.shapeOf(value), {}
-    if next(value) == nil and value ~= resources and json.isArray(value) then return json.array(encoded) end
+    local isEmptyAndPlain = next(value) == nil and not (rawequal(value, resources) or core.classOf(value))
+    if isEmptyAndPlain and json.isArray(value) then return json.array(encoded) end
     if shape == "array" then
       for i = 1, rawlen(value) do
         encoded[i] = encode(value[i], depth)
@@ -112,11 +117,17 @@ function tags.encoder(world, values)
     return shape and encoded or { ["$pairs"] = encoded }
   end
 
+  local function encodeContent(value, depth)
+    if type(value) ~= "table" then return { ["$dead"] = value:id(), prefab = value:prefab() } end
+    local class = core.classOf(value)
+    return class and { ["$class"] = class, value = encodeTable(value, depth) } or encodeTable(value, depth)
+  end
+
   function encode(value, depth)
     local kind = type(value)
     if kind == "number" then return value - value == 0 and value or { ["$float"] = tags.fromFloat(value) } end
     if kind == "string" then return tags.fromString(value) end
-    if kind == "boolean" or value == null then return value end
+    if kind == "boolean" or rawequal(value, null) then return value end
     if rawequal(value, resources) then return { ["$resources"] = true } end
     if kind == "userdata" and value:alive() then return { ["$entity"] = value:id() } end
     if counts[value] == 1 and depth < MAX_DEPTH then return encodeContent(value, depth + 1) end
@@ -131,7 +142,7 @@ function tags.encoder(world, values)
     return value == null and { ["$null"] = true } or encode(value, 0)
   end
   local function finish()
-    local encoded, tables = encodeContent(resources, 0), json.array {}
+    local encoded, tables = not partial and encodeTable(resources, 0) or nil, json.array {}
     for i, value in ipairs(listed) do
       tables[i] = encodeContent(value, 0)
     end
@@ -152,7 +163,7 @@ local function tagOf(source, object, known)
     if name:byte() == DOLLAR then tag = name end
   end
   if tag and not known[tag] then source:unknown("bad_file", "tag", tag, json.keys(known)) end
-  if tag and members > (tag == "$dead" and object.prefab and 2 or 1) then
+  if tag and members > (object[COMPANIONS[tag]] ~= nil and 2 or 1) then
     source:fail("bad_file", ("an object with the tag '%s' has other keys"):format(tag))
   end
   return tag
@@ -161,21 +172,24 @@ end
 --- Returns a function that decodes a value in place, given its key in the source's current object. With `contentOnly`,
 --- the value must be a table's content, not a reference or another tag.
 ---@param world relics.World
+---@param mode relics.saves.Mode
 ---@param source relics.saves.Source
 ---@param tables any[] The document's list of tables, which this decodes first.
 ---@param isListed fun(id: integer): boolean Whether the document has that entity.
 ---@return fun(value: any, key: string|integer, contentOnly?: boolean): any
-function tags.decoder(world, source, tables, isListed)
-  local dead, path, readers = {}, source.path, {}
+function tags.decoder(world, mode, source, tables, isListed)
+  local dead, unsaved, path, readers = {}, {}, source.path, {}
   local decode
 
   readers["$entity"] = function(id)
     id = source:id(id)
-    return core.handle(world, id, not isListed(id) and "" or nil)
+    if isListed(id) then return state.futureHandle(world, mode, id) end
+    unsaved[id] = unsaved[id] or core.handle(world, id, "")
+    return unsaved[id]
   end
   readers["$dead"] = function(id, object)
     id = source:id(id)
-    local reuse = not (dead[id] or isListed(id))
+    local reuse = not (mode.ids or dead[id] or isListed(id))
     dead[id] = true
     return core.handle(world, id, object.prefab and source:name(object.prefab, "prefab") or "", reuse)
   end
@@ -198,11 +212,30 @@ function tags.decoder(world, source, tables, isListed)
     return object
   end
 
+  -- The object itself becomes the instance, because other entries of `tables` may refer to it already.
+  readers["$class"] = function(name, object)
+    local class = native.classNamed(source:name(name, "$class"))
+    if not class and not mode.skipped then
+      local message = "unknown class '%s'; declare it with relics.class before loading"
+      source:fail("unknown_name", message:format(name:sub(1, 200)), "$class")
+    end
+    local content = decode(object.value == nil and {} or object.value, "value", true)
+    object["$class"], object.value = nil, nil
+    for key, value in next, content do
+      object[key] = value
+    end
+    if class then return core.setClass(object, class) end
+    mode.skipped[name] = true
+    return object
+  end
+
   function decode(value, key, contentOnly)
     if type(value) ~= "table" then return contentOnly and source:expected("a table", value, key) or value end
     path[#path + 1] = key
     local tag = value[1] == nil and tagOf(source, value, readers)
-    if tag and contentOnly and tag ~= "$pairs" then source:expected("a table's content", tag) end
+    -- Of the places that need a table's content, only the entries of `tables` may have a class.
+    local isContent = tag == "$pairs" or tag == "$class" and math.type(key) == "integer"
+    if tag and contentOnly and not isContent then source:expected("a table's content", tag) end
     if tag then
       value = readers[tag](value[tag], value)
     else

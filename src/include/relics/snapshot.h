@@ -22,6 +22,21 @@ typedef struct relics_snapshot {
  * relics_snapshot_free(), before or after the world is destroyed. */
 RELICS_API relics_status relics_world_snapshot(relics_world *world, relics_snapshot *out);
 
+/* The options of relics_world_snapshot_with(). */
+typedef struct relics_snapshot_desc {
+    /* If set, only its matches and their descendants are saved, with their prefabs and timers.
+     * Edges and entity fields that lead to other entities are left out. */
+    relics_query *query;
+    /* Keep transient components and edges, and the order of loops that they cause. */
+    bool transient;
+} relics_snapshot_desc;
+
+/* As relics_world_snapshot(), with options. `desc` may be NULL. A query of another world is
+ * RELICS_ERR_BAD_ARGUMENT. */
+RELICS_API relics_status relics_world_snapshot_with(relics_world *world,
+                                                    const relics_snapshot_desc *desc,
+                                                    relics_snapshot *out);
+
 /* Frees a snapshot of one of the registry's worlds, and zeroes it. */
 RELICS_API void relics_snapshot_free(relics_registry *registry, relics_snapshot *snapshot);
 
@@ -34,14 +49,20 @@ typedef struct relics_restore_desc {
     /* If set, it is called with the name of each type that was left out, once the restore has
      * succeeded. It must not use the world. */
     void (*skipped)(void *context, const char *name);
-    void *context; /* Passed to `skipped`. */
+    void *context; /* Passed to `skipped` and `merged`. */
+    /* Add the snapshot's entities to the world's, under new ids, all or none. Observers hear them
+     * spawn, and RELICS_ON_RESTORE is not sent. */
+    bool merge;
+    /* If set, a merge that has succeeded calls it for each entity, in no particular order, with its
+     * id in the snapshot and its new id. It must not use the world. */
+    void (*merged)(void *context, relics_entity saved, relics_entity entity);
 } relics_restore_desc;
 
 /* Replaces the world's state with a snapshot's, matching types and fields by name, and then sends
  * RELICS_ON_RESTORE. `desc` may be NULL. Any bytes are safe: damaged ones are RELICS_ERR_BAD_FILE,
- * and values that no longer fit their declaration are RELICS_ERR_CONFLICT. Transient components
- * come back only where they are required, with their prefab's values or their defaults. Entities
- * that differed only in transient components come next to each other in loops. */
+ * and values that no longer fit their declaration are RELICS_ERR_CONFLICT. Unless the snapshot
+ * kept them, transient components come back only where they are required, with their prefab's
+ * values or their defaults, and entities that differed only in them come next to each other. */
 RELICS_API relics_status relics_world_restore(relics_world *world, const void *bytes, size_t size,
                                               const relics_restore_desc *desc);
 
