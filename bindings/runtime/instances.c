@@ -36,6 +36,26 @@ bool rlua_push_class_named(lua_State *L, const char *name) {
     return found;
 }
 
+void rlua_set_class(lua_State *L) {
+    int class_index = lua_gettop(L);
+    const rlua_limits *limits = rlua_limits_of(L);
+    bool hides = limits && limits->sandbox &&
+                 (lua_pushliteral(L, "__gc"), lua_rawget(L, class_index) != LUA_TNIL);
+    if (hides) {
+        lua_pushliteral(L, "__gc");
+        lua_pushnil(L);
+        lua_rawset(L, class_index);
+    }
+    lua_pushvalue(L, class_index);
+    lua_setmetatable(L, class_index - 1);
+    if (hides) {
+        lua_pushliteral(L, "__gc");
+        lua_insert(L, -2);
+        lua_rawset(L, class_index);
+    }
+    lua_settop(L, class_index - 1);
+}
+
 /* The stack indices in declare_class(). */
 enum { NAME = 1, BASE, CLASS };
 

@@ -18,6 +18,10 @@ const char *rlua_class_of_instance(lua_State *L, int index);
 /* Pushes the class of that name and returns true, or else pushes nil. */
 bool rlua_push_class_named(lua_State *L, const char *name);
 
+/* Pops a class, and makes the Lua table below it an instance. A sandbox allows no finalizers, so
+ * there the class's __gc is not armed. It needs three free stack slots. */
+void rlua_set_class(lua_State *L);
+
 /* Adds relics.class() and the look-ups for built-in modules. */
 void rlua_open_instances(lua_State *L, rlua_state *state);
 

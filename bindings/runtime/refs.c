@@ -73,7 +73,7 @@ static void replace_with_copy(lua_State *L, int copies, int worklist, lua_Intege
         lua_pop(L, 1);
         lua_newtable(L);
         if (lua_getmetatable(L, -2)) {
-            lua_setmetatable(L, -2);
+            rlua_set_class(L);
         }
         lua_pushvalue(L, -2);
         lua_pushvalue(L, -2);

@@ -303,18 +303,25 @@ function World:onUnload(fn) end
 
 -- Saving
 
+---@class relics.SaveOptions
+---@field query? relics.Query Saves only its matches and their descendants.
+---@field transient? boolean Keeps transient components and edges, for an exact rollback.
+
 ---@class relics.LoadOptions
+---@field merge? boolean Adds the saved entities under new ids, instead of replacing the world's.
 ---@field notify? boolean Observers are called for every change, and not only `onRestore`.
----@field unknown? "error"|"skip" What to do about types that are not declared. The default is to fail.
+---@field unknown? "error"|"skip" What to do about types and classes that are not declared. The default is to fail.
 
 ---@class relics.LoadReport
 ---@field entities integer How many entities were loaded.
----@field skipped string[] The names of the types that were left out.
----@field ids table<string, relics.Entity> For a save of Python Relics, the entity of each of its ids.
+---@field skipped string[] The names of the types and classes that were left out.
+---@field ids table<integer|string, relics.Entity> For a merge or a save of Python Relics, the entity of each saved id.
+---@field resources? table For a merge of a whole world, the resources that the save had.
 
 --- Writes JSON if the name ends in `.json`, SQLite for `.db`, and otherwise the binary form.
 ---@param path string
-function World:save(path) end
+---@param options? relics.SaveOptions
+function World:save(path, options) end
 
 --- Replaces the world's content with a save of any format, or fails and changes nothing.
 ---@param path string
@@ -323,8 +330,9 @@ function World:save(path) end
 function World:load(path, options) end
 
 --- A save in the binary form, as a string.
+---@param options? relics.SaveOptions
 ---@return string
-function World:snapshot() end
+function World:snapshot(options) end
 
 --- Replaces the world's content with a snapshot, or fails and changes nothing.
 ---@param bytes string

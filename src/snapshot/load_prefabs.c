@@ -1,7 +1,8 @@
 /* Reads prefabs, and merges them with the world's. A saved definition replaces the world's, unless
  * a script defines that prefab: then the script's stays, and only a rollback restores its shared
  * values. A prefab that the save lacks is removed, unless a script defines it, it predates the
- * world's first save or load, or the load is an import. */
+ * world's first save or load, or the save is an import or a part. A merge keeps all of the world's.
+ */
 #include "src/snapshot/snapshot.h"
 
 static rl_prefab *prefab_at(const rl_load *load, uint32_t id) {
@@ -10,8 +11,9 @@ static rl_prefab *prefab_at(const rl_load *load, uint32_t id) {
 
 static bool is_owned(const rl_load *load, const rl_prefab *prefab) {
     const rl_load_options *options = &load->options;
-    return prefab->defined && options->owns_prefab &&
-           options->owns_prefab(options->context, prefab->name->text);
+    return prefab->defined &&
+           (options->merges ||
+            (options->owns_prefab && options->owns_prefab(options->context, prefab->name->text)));
 }
 
 rl_prefab_value *rl_prefab_value_find(const rl_prefab_values *values, const relics_type *type) {
@@ -171,7 +173,7 @@ static relics_status load_prefab(rl_load *load, rl_saved_prefab *prefab) {
             RL_TRY(load_value(load, prefab, &value));
         }
     }
-    return prefab->owned ? RELICS_OK : keep_transient_values(load, prefab);
+    return prefab->owned || load->image.transient ? RELICS_OK : keep_transient_values(load, prefab);
 }
 
 relics_status rl_load_prefabs(rl_load *load) {
@@ -187,7 +189,8 @@ relics_status rl_load_prefabs(rl_load *load) {
     }
     for (uint32_t i = 0; i < world->prefab_order.count; i++) {
         const rl_prefab *prefab = prefab_at(load, world->prefab_order.items[i]);
-        bool stays = !world->has_history || prefab->predates_saves || load->options.imports;
+        bool stays = !world->has_history || prefab->predates_saves || load->options.imports ||
+                     load->image.partial;
         if (!load->scratch.items[prefab->id] && (stays || is_owned(load, prefab))) {
             RL_TRY(rl_load_allocated(load, RL_PUSH(load->heap, load->prefab_order, prefab->id)));
         }

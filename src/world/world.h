@@ -248,7 +248,8 @@ typedef struct rl_binding {
     /* Reports that the world is closing, before anything in it is freed. */
     void (*closed)(void *context);
     /* Replaces the core's own snapshot and hash. If `out` is NULL, only the hash is wanted. */
-    relics_status (*snapshot)(void *context, relics_snapshot *out, uint64_t *hash);
+    relics_status (*snapshot)(void *context, const relics_snapshot_desc *desc, relics_snapshot *out,
+                              uint64_t *hash);
     /* Replaces the core's own restore. */
     relics_status (*restore)(void *context, const void *bytes, size_t size,
                              const relics_restore_desc *desc);

@@ -361,6 +361,23 @@ static void closing_a_coroutine_stays_within_the_budget(void **state) {
     lua_close(L);
 }
 
+static void a_copy_of_an_instance_gets_no_finalizer(void **state) {
+    fixture *f = *state;
+    lua_State *L = create(f, MEMORY, BUDGET);
+    run(f, L, "gc.lua",
+        "local Pet, Owner = relics.class 'Pet', relics.component('Owner', { pet = {} }) "
+        "local owner = world:spawn(Owner { pet = setmetatable({}, Pet) }) "
+        "function Pet.__gc() finalized = true end "
+        "owner:clone():get(Owner).pet = nil "
+        "world:afterTick(function() world:restore(world:snapshot()) world:clear() end)");
+    assert_ok(tick(f));
+    assert_int_equal(relics_world_count(f->world), 0);
+    assert_ok(relics_world_compact(f->world));
+    lua_gc(L, LUA_GCCOLLECT);
+    run(f, L, "check.lua", "assert(not finalized)");
+    lua_close(L);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         FIXTURE_TEST(unloading_or_mending_a_mod_frees_the_memory_that_it_filled),
@@ -375,6 +392,7 @@ int main(void) {
         FIXTURE_TEST(searches_are_charged_only_as_far_as_they_go),
         FIXTURE_TEST(coroutines_behave_as_luas_do),
         FIXTURE_TEST(closing_a_coroutine_stays_within_the_budget),
+        FIXTURE_TEST(a_copy_of_an_instance_gets_no_finalizer),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

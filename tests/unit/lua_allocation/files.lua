@@ -41,6 +41,7 @@ local function addOddValues()
   s.c:set(Coded { it = 7 })
   local resources = world:resources()
   resources.loop, resources.odd = resources, { [1.5] = 0 / 0, [10] = "\xff", big = math.maxinteger }
+  resources.pet = setmetatable({ s.a }, relics.class "Pet")
 end
 
 -- The first call loads the modules. The steps after it have them loaded already.
@@ -62,6 +63,12 @@ for _, format in ipairs { "bin", "json", hasSqlite and "db" or nil } do
     assert(hashes[copy:hash()], "the file holds neither the old save nor the new")
   end)
   atomic("load " .. format, function() world:load(path) end, saveAndChange)
+  local function savePart() world:save(path, { query = world:query(), transient = true }) end
+  atomic("save a part as " .. format, savePart, addOddValues)
+  atomic("merge " .. format, function() world:load(path, { merge = true }) end, function()
+    addOddValues()
+    savePart()
+  end)
 end
 
 local python
