@@ -33,12 +33,23 @@ static void destroy_index(rlua_index *index) {
     index->registered = false;
 }
 
-/* Appends to `list` the core index's members that have `key`, or all of them if that is NULL. */
-static relics_status copy_found(const rlua_index *index, const void *key, rl_entities *list) {
+relics_status rlua_index_find(const rlua_index *index, const rlua_index_key *key,
+                              const relics_entity **entities, size_t *count) {
+    const void *values[RELICS_MAX_KEY_FIELDS];
+    for (uint32_t i = 0; i < key->count; i++) {
+        values[i] = &key->cells[i];
+    }
+    return relics_index_find_by(index->core, key->count ? values : NULL, key->count, entities,
+                                count);
+}
+
+/* Appends to `list` the core index's members that have `key`. */
+static relics_status copy_found(const rlua_index *index, const rlua_index_key *key,
+                                rl_entities *list) {
     relics_world *core = index->world->core;
     const relics_entity *entities;
     size_t count;
-    RL_TRY(relics_index_find(index->core, key, &entities, &count));
+    RL_TRY(rlua_index_find(index, key, &entities, &count));
     if (!RL_RESERVE(&core->heap, *list, count)) {
         return rl_no_memory(core->registry);
     }
@@ -63,7 +74,7 @@ rl_entities *rlua_push_members(lua_State *L, int index) {
     }
     rl_entities *list = rlua_push_list(L, self->world);
     check_index(L, at);
-    RLUA_DO(self->world->state, L, copy_found(self, NULL, list));
+    RLUA_DO(self->world->state, L, copy_found(self, &(rlua_index_key){0}, list));
     return list;
 }
 
@@ -113,29 +124,41 @@ static int index_iter(lua_State *L) {
     return rlua_push_iterator(L, push_query(L, 1), members);
 }
 
-static const rlua_field *key_field(lua_State *L, const rlua_index *index) {
-    if (!index->key_type) {
-        rlua_error(L, RELICS_ERR_BAD_ARGUMENT, "index '%s' has no key", push_name(L, 1));
+/* Converts an argument to a field's value. It raises for a value of the wrong type, and returns
+ * false for one that the field cannot hold, such as a number out of range or a dead entity. */
+static bool check_key_value(lua_State *L, int at, const rlua_index *index, const rlua_field *field,
+                            void *cell) {
+    if (rl_kind_is_number(field->kind) && lua_type(L, at) == LUA_TNUMBER) {
+        return rlua_to_scalar(L, at, field->kind, cell);
     }
-    const rl_field *field;
-    rlua_ok(L, rl_index_key(index->core, &field));
-    return &index->key_type->shape->fields[field - index->key_type->core->schema.fields];
-}
-
-/* Converts argument 2 to a key. It raises for a value of the wrong type, and returns false for one
- * that the field cannot hold, such as a number out of range or a dead entity. */
-static bool check_key(lua_State *L, const rlua_index *index, void *key) {
-    const rlua_field *field = key_field(L, index);
-    if (rl_kind_is_number(field->kind) && lua_type(L, 2) == LUA_TNUMBER) {
-        return rlua_to_scalar(L, 2, field->kind, key);
-    }
-    if (field->kind == RELICS_ENTITY && rlua_test(L, 2, RLUA_ENTITY)) {
-        relics_entity entity = rlua_check_entity_of(L, 2, index->world)->live_id;
-        memcpy(key, &entity, sizeof entity);
+    if (field->kind == RELICS_ENTITY && rlua_test(L, at, RLUA_ENTITY)) {
+        relics_entity entity = rlua_check_entity_of(L, at, index->world)->live_id;
+        memcpy(cell, &entity, sizeof entity);
         return entity != 0;
     }
-    rlua_check_cell(L, 2, index->world, relics_type_name(index->key_type->core), field, key);
+    rlua_check_cell(L, at, index->world, relics_type_name(index->key_type->core), field, cell);
     return true;
+}
+
+/* Converts the `given` arguments after the index to its key; false if no member can have that. */
+static bool check_key(lua_State *L, const rlua_index *index, int given, rlua_index_key *key) {
+    const rlua_type *type = index->key_type;
+    if (!type) {
+        rlua_error(L, RELICS_ERR_BAD_ARGUMENT, "index '%s' has no key", push_name(L, 1));
+    }
+    rl_index_fields fields;
+    rlua_ok(L, rl_index_key(index->core, &fields));
+    if (fields.count > 1 && given != (int)fields.count) {
+        rlua_error(L, RELICS_ERR_BAD_ARGUMENT, "the key of index '%s' takes %d values, got %d",
+                   push_name(L, 1), (int)fields.count, given);
+    }
+    bool is_possible = true;
+    for (uint32_t i = 0; i < fields.count; i++) {
+        const rlua_field *field = &type->shape->fields[fields.items[i] - type->core->schema.fields];
+        is_possible &= check_key_value(L, 2 + (int)i, index, field, &key->cells[i]);
+    }
+    key->count = fields.count;
+    return is_possible;
 }
 
 /* Keeps those of a lazy index's candidates that pass its query's refinements. */
@@ -149,17 +172,18 @@ static void keep_matches(lua_State *L, rl_entities *list) {
     list->count = kept;
 }
 
-/* index:find(value) -> entities */
+/* index:find(values...) -> entities */
 static int index_find(lua_State *L) {
-    lua_settop(L, 2);
+    int given = lua_gettop(L) - 1;
+    lua_settop(L, 1 + RELICS_MAX_KEY_FIELDS);
     rlua_world *world = check_index(L, 1)->world;
     rl_entities *list = rlua_push_list(L, world);
     const rlua_index *index = check_index(L, 1);
     uint32_t temp_refs = rlua_temp_refs_begin(world);
-    uint64_t key = 0;
-    if (check_key(L, index, &key)) {
-        RLUA_DO_WITH_TEMP_REFS(world, L, temp_refs, copy_found(index, &key, list));
-    }
+    rlua_index_key key = {0};
+    bool is_possible = check_key(L, index, given, &key);
+    RLUA_DO_WITH_TEMP_REFS(world, L, temp_refs,
+                           is_possible ? copy_found(index, &key, list) : RELICS_OK);
     if (!index->materialized) {
         keep_matches(L, list);
     }
@@ -227,7 +251,7 @@ static void read_watches(lua_State *L, int options, relics_index_desc *desc) {
     desc->watches = types;
 }
 
-/* Reads the option `key` into `desc`, and leaves on the stack the name that it points at. Returns
+/* Reads the option `key` into `desc`, and leaves on the stack the names that it points at. Returns
  * the key's type, or NULL if there is no key. */
 static const rlua_type *read_key(lua_State *L, int options, relics_index_desc *desc) {
     if (!rlua_option(L, options, "key", LUA_TTABLE)) {
@@ -235,12 +259,19 @@ static const rlua_type *read_key(lua_State *L, int options, relics_index_desc *d
     }
     int list = lua_gettop(L);
     const rlua_type *type = listed_type(L, list, 1, "key");
-    if (lua_rawgeti(L, list, 2) != LUA_TSTRING || lua_rawlen(L, list) != 2) {
-        rlua_error(L, RELICS_ERR_BAD_ARGUMENT, "option 'key' must be a type and a field's name");
+    size_t length = lua_rawlen(L, list);
+    if (length > 1 + RELICS_MAX_KEY_FIELDS) {
+        rlua_error(L, RELICS_ERR_LIMIT, "a key has at most %d fields", RELICS_MAX_KEY_FIELDS);
     }
-    rlua_check_field(L, type->shape, list + 1);
+    for (int i = 2; i == 2 || i <= (int)length; i++) {
+        if (lua_rawgeti(L, list, i) != LUA_TSTRING) {
+            rlua_error(L, RELICS_ERR_BAD_ARGUMENT,
+                       "option 'key' must be a type and a field's name, or several names");
+        }
+        rlua_check_field(L, type->shape, lua_gettop(L));
+        *(i == 2 ? &desc->key_field : &desc->more_key_fields[i - 3]) = lua_tostring(L, -1);
+    }
     desc->key_type = type->core;
-    desc->key_field = lua_tostring(L, -1);
     return type;
 }
 

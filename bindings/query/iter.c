@@ -1,4 +1,4 @@
-/* query:iter(), and what happens to its lock in a coroutine.
+/* query:iter(), and what happens in a coroutine to its lock, or to that of pattern:iter().
  *
  * A loop that a `for` drives locks the world from its first step until the `for` closes it. In a
  * coroutine that may never happen, so the loop joins the world's `coroutine_loops`. Each later call
@@ -10,6 +10,7 @@
  * The compiler may run the rows of a `for` itself, through rlua_loop_hooks. The iterator then
  * returns only the rows that the compiler leaves to it. */
 #include "bindings/query/query.h"
+#include "src/query/pattern.h"
 
 static bool has_stopped(const rlua_loop *loop) {
     return lua_status(loop->thread) != LUA_OK;
@@ -72,6 +73,15 @@ static void end_loop(rlua_loop *loop, bool failed) {
     rlua_loop_end(loop, failed);
 }
 
+static void set_list_bytes(rlua_loop *loop, size_t bytes) {
+    loop->world->loop_bytes += bytes - loop->list_bytes;
+    loop->list_bytes = bytes;
+}
+
+void rlua_loop_detach_join(rlua_loop *loop) {
+    set_list_bytes(loop, rl_join_detach(loop->join));
+}
+
 /* Turns the remainder of a loop into a list of ids, which outlasts commits and loads. */
 static relics_status detach(rlua_loop *loop) {
     if (loop->driver) {
@@ -79,21 +89,25 @@ static relics_status detach(rlua_loop *loop) {
     }
     relics_status status = rl_loop_detach(&loop->core, loop->next);
     loop->end = 0;
-    size_t bytes = loop->core.list.capacity * sizeof(relics_entity);
-    loop->world->loop_bytes += bytes - loop->list_bytes;
-    loop->list_bytes = bytes;
+    set_list_bytes(loop, loop->core.list.capacity * sizeof(relics_entity));
     return status;
 }
 
 static void drop_future_ids(void *userdata, const rl_store *loaded) {
     rlua_loop *loop = userdata;
+    if (loop->join) {
+        rl_join_drop_future_ids(loop->join, loaded);
+    }
     rlua_drop_future_id(loaded, &loop->entity);
     for (uint32_t at = loop->core.at; at < loop->core.list.count; at++) {
         rlua_drop_future_id(loaded, &loop->core.list.items[at]);
     }
 }
 
-static const rlua_id_holder loop_ids = {drop_future_ids};
+void rlua_loop_hold_ids(lua_State *L, const rlua_loop *loop, int index) {
+    static const rlua_id_holder holder = {drop_future_ids};
+    rlua_hold_ids(L, loop->world, index, &holder);
+}
 
 /* Whether the lists of other loops have taken the world past its memory limit. A list is made where
  * nothing can be refused, so it ignores the limit. */
@@ -111,7 +125,7 @@ static void expect_list(lua_State *L, rlua_loop *loop) {
                        "unfinished loops have filled the world's memory; finish or close some");
         }
     }
-    rlua_hold_ids(L, loop->world, RLUA_STEP_LOOP, &loop_ids);
+    rlua_loop_hold_ids(L, loop, RLUA_STEP_LOOP);
 }
 
 static relics_status suspend(rlua_loop *loop) {
@@ -119,6 +133,9 @@ static relics_status suspend(rlua_loop *loop) {
     if (has_failed(loop)) {
         end_loop(loop, true);
         return RELICS_OK;
+    }
+    if (loop->join) {
+        rlua_loop_detach_join(loop);
     }
     relics_status status = loop->begun ? detach(loop) : RELICS_OK;
     loop->core.first = loop->core.count = loop->next = loop->end = 0;
@@ -185,23 +202,23 @@ bool rlua_is_closing_value(lua_State *L, const lua_Debug *caller, int local) {
 /* If a generic `for` is calling step(), and has the loop as its closing value, this finds that call
  * and returns the value's number among its locals. Otherwise it returns zero. `for_hint` usually
  * saves counting the locals. */
-static int find_for(lua_State *L, rlua_query *query, lua_Debug *frame) {
+static int find_for(lua_State *L, int *for_hint, lua_Debug *frame) {
     if (!lua_getstack(L, 0, frame) || !lua_getinfo(L, "n", frame) ||
         strcmp(frame->namewhat, "for iterator") != 0 || !lua_getstack(L, 1, frame)) {
         return 0;
     }
-    if (query->for_hint && rlua_is_closing_value(L, frame, query->for_hint)) {
-        return query->for_hint;
+    if (*for_hint && rlua_is_closing_value(L, frame, *for_hint)) {
+        return *for_hint;
     }
-    for (query->for_hint = 1; lua_getlocal(L, frame, query->for_hint + 1); query->for_hint++) {
+    for (*for_hint = 1; lua_getlocal(L, frame, *for_hint + 1); ++*for_hint) {
         lua_pop(L, 1);
     }
-    return rlua_is_closing_value(L, frame, query->for_hint) ? query->for_hint : 0;
+    return rlua_is_closing_value(L, frame, *for_hint) ? *for_hint : 0;
 }
 
-static void first_step(lua_State *L, rlua_loop *loop) {
+static void first_step(lua_State *L, rlua_loop *loop, int *for_hint) {
     lua_Debug caller;
-    int local = find_for(L, loop->query, &caller);
+    int local = find_for(L, for_hint, &caller);
     bool in_for = local != 0;
     lua_State *thread = lua_pushthread(L) ? NULL : L;
     if (thread || !in_for) {
@@ -218,6 +235,9 @@ static void first_step(lua_State *L, rlua_loop *loop) {
     }
     if (in_for) {
         lock(loop);
+    }
+    if (loop->join) {
+        return;
     }
     if (!loop->begun) {
         lua_getiuservalue(L, RLUA_STEP_LOOP, RLUA_LOOP_QUERY);
@@ -273,21 +293,17 @@ static RL_NOINLINE void drive(lua_State *L, rlua_loop *loop) {
     }
 }
 
-/* Ends the loop and flushes. If the loop's body has `failed`, an error of the commit is dropped, so
- * that it does not replace the body's. */
-static int close_loop(lua_State *L, rlua_loop *loop, bool failed) {
+void rlua_loop_close(lua_State *L, rlua_loop *loop, bool failed) {
     bool locked = loop->locked;
     end_loop(loop, failed);
     relics_status status = locked ? rlua_flush(L, loop->world) : RELICS_OK;
     rlua_ok(L, failed ? RELICS_OK : status);
-    return 0;
 }
 
-/* Starts a new loop, or locks again for a suspended one whose coroutine has resumed. */
-static RL_NOINLINE void prepare_unlocked_step(lua_State *L, rlua_loop *loop) {
+RL_NOINLINE void rlua_loop_prepare_step(lua_State *L, rlua_loop *loop, int *for_hint) {
     rlua_core(L, loop->world);
     if (!loop->has_stepped && !loop->ended) {
-        first_step(L, loop);
+        first_step(L, loop, for_hint);
     } else if (loop->in_for && !loop->ended && !loop->locked && loop->thread == L) {
         lock(loop);
     }
@@ -323,10 +339,10 @@ static inline bool advance(lua_State *L, rlua_loop *loop) {
 static int step(lua_State *L) {
     rlua_loop *loop = lua_touserdata(L, RLUA_STEP_LOOP);
     if (RL_UNLIKELY(!loop->locked)) {
-        prepare_unlocked_step(L, loop);
+        rlua_loop_prepare_step(L, loop, &loop->query->for_hint);
     }
     if (!advance(L, loop)) {
-        close_loop(L, loop, false);
+        rlua_loop_close(L, loop, false);
         lua_pushnil(L);
         return 1;
     }
@@ -352,7 +368,7 @@ int rlua_push_iterator(lua_State *L, int index, rl_entities *list) {
     lua_setiuservalue(L, at, RLUA_LOOP_QUERY);
     if (list) {
         rlua_loop_begin_list(loop, query, list);
-        rlua_hold_ids(L, world, at, &loop_ids);
+        rlua_loop_hold_ids(L, loop, at);
     }
     lua_pushvalue(L, at);
     rlua_push_from(L, world->ref_stack, RLUA_WORLD_HANDLES);
@@ -380,7 +396,8 @@ static int loop_close(lua_State *L) {
     if (loop->driving) {
         refuse_while_driving(L, loop, 1);
     }
-    return close_loop(L, loop, !lua_isnoneornil(L, 2));
+    rlua_loop_close(L, loop, !lua_isnoneornil(L, 2));
+    return 0;
 }
 
 /* A finalizer must not commit, so what an abandoned coroutine's loop staged waits for the next call

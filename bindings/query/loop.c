@@ -2,6 +2,7 @@
  * one cursor for each yielded term and reuses it for every row. A cursor points straight at table
  * columns only while the loop holds a lock. */
 #include "bindings/query/query.h"
+#include "src/query/pattern.h"
 #include "src/world/journal.h"
 
 static void attach_query(rlua_loop *loop, rlua_query *query) {
@@ -176,6 +177,10 @@ void rlua_loop_end(rlua_loop *loop, bool failed) {
         loop->cursors[i]->loop = NULL;
     }
     loop->has_cursors = false;
+    if (loop->join) {
+        rl_join_free(loop->join);
+        loop->join = NULL;
+    }
     if (loop->begun) {
         rl_any_release(loop->core.query->world, loop->anchor);
         if (loop->core.consumes) {

@@ -11,6 +11,7 @@ typedef struct builder {
     int base; /* The stack index of the query that is being refined, or zero. */
     relics_query_desc desc;
     relics_term terms[RELICS_MAX_TERMS];
+    relics_sort_key keys[RELICS_MAX_SORT_KEYS + 1]; /* The core refuses the one too many. */
 } builder;
 
 rlua_query *rlua_check_query(lua_State *L, int index) {
@@ -44,11 +45,15 @@ static void begin_refinement(lua_State *L, builder *build) {
         .term_count = plan->term_count,
         .prefab = plan->prefab ? core->world->prefabs.items[plan->prefab - 1].name->text : NULL,
         .parents_first = core->parents_first,
-        .sort_type = core->sort_type,
-        .sort_field = relics_string_text(core->sort_field),
-        .descending = core->descending,
         .include_disabled = !plan->skips_disabled,
+        .then_by = build->keys,
+        .then_by_count = core->key_count,
     };
+    for (uint32_t i = 0; i < core->key_count; i++) {
+        const rl_sort_key *key = &core->keys[i];
+        build->keys[i] =
+            (relics_sort_key){key->type, key->type ? key->field->text : NULL, key->descending};
+    }
     memcpy(build->terms, plan->terms, plan->term_count * sizeof(relics_term));
 }
 
@@ -59,17 +64,13 @@ static void add_term(lua_State *L, builder *build, relics_term term) {
     build->terms[build->desc.term_count++] = term;
 }
 
-/* Gives the new query, on top of the stack, its base's list in user value `which`, and returns the
- * list's length. With `appends`, it gets a copy that ends with argument 2. */
-static uint32_t inherit_list(lua_State *L, const builder *build, int which, bool appends) {
-    if (!build->base) {
-        return 0;
-    }
-    lua_getiuservalue(L, build->base, which);
+uint32_t rlua_inherit_list(lua_State *L, int base, int which, bool appends) {
+    lua_getiuservalue(L, base, which);
     int count = (int)lua_rawlen(L, -1);
     if (appends) {
         if (count == MAX_LIST_LENGTH) {
-            rlua_error(L, RELICS_ERR_LIMIT, "a query takes this refinement at most %d times",
+            rlua_error(L, RELICS_ERR_LIMIT,
+                       "a query or pattern takes this refinement at most %d times",
                        MAX_LIST_LENGTH);
         }
         lua_createtable(L, count + 1, 0);
@@ -92,9 +93,12 @@ static void push_built(lua_State *L, builder *build, int list) {
     query->world = world;
     rlua_push_from(L, world->ref_stack, RLUA_WORLD_SELF);
     lua_setiuservalue(L, -2, RLUA_QUERY_WORLD);
-    query->where_count = inherit_list(L, build, RLUA_QUERY_WHERE, list == RLUA_QUERY_WHERE);
-    for (int sets = RLUA_QUERY_WITHIN; sets <= RLUA_QUERY_OUTSIDE; sets++) {
-        query->has_sets |= inherit_list(L, build, sets, list == sets) != 0;
+    if (build->base) {
+        query->where_count =
+            rlua_inherit_list(L, build->base, RLUA_QUERY_WHERE, list == RLUA_QUERY_WHERE);
+        for (int sets = RLUA_QUERY_WITHIN; sets <= RLUA_QUERY_OUTSIDE; sets++) {
+            query->has_sets |= rlua_inherit_list(L, build->base, sets, list == sets) != 0;
+        }
     }
     if (query->where_count || query->has_sets) {
         rlua_push_from(L, world->state->ref_stack, RLUA_STATE_QUERIES);
@@ -181,16 +185,23 @@ static int query_changed(lua_State *L) {
     return with_terms(L, RELICS_CHANGED);
 }
 
-/* query:withIncoming(R, [source]) -> query */
-static int query_with_incoming(lua_State *L) {
+static int with_incoming(lua_State *L, relics_term_op op) {
     builder build;
     begin_refinement(L, &build);
-    relics_term term = {.type = rlua_check_role(L, 2, RELICS_RELATIONSHIP)->core,
-                        .op = RELICS_INCOMING};
+    relics_term term = {.type = rlua_check_role(L, 2, RELICS_RELATIONSHIP)->core, .op = op};
     term.other =
         lua_isnoneornil(L, 3) ? 0 : rlua_term_other(L, rlua_check_entity_or_id(L, 3, build.world));
     add_term(L, &build, term);
     return build_query(L, &build, 0);
+}
+
+/* query:withIncoming(R, [source]), query:withoutIncoming(R, [source]) -> query */
+static int query_with_incoming(lua_State *L) {
+    return with_incoming(L, RELICS_INCOMING);
+}
+
+static int query_without_incoming(lua_State *L) {
+    return with_incoming(L, RELICS_NOT_INCOMING);
 }
 
 /* query:fromPrefab(name) -> query */
@@ -259,21 +270,50 @@ static int query_parents_first(lua_State *L) {
     return build_query(L, &build, 0);
 }
 
+/* Reads the optional direction of a sort key at `index`. */
+static bool is_descending(lua_State *L, int index) {
+    const char *order = lua_isnoneornil(L, index) ? "asc" : rlua_check_name(L, index);
+    bool descending = !strcmp(order, "desc");
+    if (!descending && strcmp(order, "asc") != 0) {
+        rlua_wrong_argument(L, index, "\"asc\" or \"desc\"");
+    }
+    return descending;
+}
+
+/* Adds the key that the arguments `C, field, ["desc"]` give. */
+static int sort_by_field(lua_State *L, builder *build) {
+    relics_sort_key *key = &build->keys[build->desc.then_by_count++];
+    key->type = rlua_check_storable(L, 2)->core;
+    key->field = rlua_check_name(L, 3);
+    key->descending = is_descending(L, 4);
+    return build_query(L, build, 0);
+}
+
 /* query:sortedBy(C, field, ["desc"]) -> query */
 static int query_sorted_by(lua_State *L) {
     builder build;
     begin_refinement(L, &build);
-    if (build.desc.sort_type) {
-        rlua_error(L, RELICS_ERR_BAD_ARGUMENT, "the query is already sorted by %s.%s",
-                   build.desc.sort_type->name->text, build.desc.sort_field);
+    const relics_sort_key *first = build.keys;
+    if (build.desc.then_by_count) {
+        rlua_error(L, RELICS_ERR_BAD_ARGUMENT,
+                   "the query is already sorted by %s.%s; add a key with thenBy",
+                   first->type ? first->type->name->text : "entity",
+                   first->type ? first->field : "id");
     }
-    build.desc.sort_type = rlua_check_storable(L, 2)->core;
-    build.desc.sort_field = rlua_check_name(L, 3);
-    const char *order = lua_isnoneornil(L, 4) ? "asc" : rlua_check_name(L, 4);
-    build.desc.descending = !strcmp(order, "desc");
-    if (!build.desc.descending && strcmp(order, "asc") != 0) {
-        rlua_wrong_argument(L, 4, "\"asc\" or \"desc\"");
+    return sort_by_field(L, &build);
+}
+
+/* query:thenBy(C, field, ["desc"]), query:thenBy("id", ["desc"]) -> query */
+static int query_then_by(lua_State *L) {
+    builder build;
+    begin_refinement(L, &build);
+    if (lua_type(L, 2) != LUA_TSTRING) {
+        return sort_by_field(L, &build);
     }
+    if (strcmp(rlua_check_name(L, 2), "id") != 0) {
+        rlua_wrong_argument(L, 2, "a type or \"id\"");
+    }
+    build.keys[build.desc.then_by_count++] = (relics_sort_key){.descending = is_descending(L, 3)};
     return build_query(L, &build, 0);
 }
 
@@ -310,6 +350,7 @@ void rlua_open_queries(lua_State *L, rlua_state *state) {
         {"any", query_any},
         {"changed", query_changed},
         {"withIncoming", query_with_incoming},
+        {"withoutIncoming", query_without_incoming},
         {"fromPrefab", query_from_prefab},
         {"includeDisabled", query_include_disabled},
         {"where", query_where},
@@ -317,6 +358,7 @@ void rlua_open_queries(lua_State *L, rlua_state *state) {
         {"withoutIndex", query_without_index},
         {"parentsFirst", query_parents_first},
         {"sortedBy", query_sorted_by},
+        {"thenBy", query_then_by},
         {NULL, NULL},
     };
     static const luaL_Reg of_worlds[] = {{"query", world_query}, {NULL, NULL}};

@@ -55,6 +55,10 @@ rlua_query *rlua_check_query(lua_State *L, int index);
  * nil and returns false. */
 bool rlua_push_query(lua_State *L, const rlua_query *query);
 
+/* Gives the userdata on top of the stack the list in user value `which` of the one at `base`, and
+ * returns the list's length. With `appends`, it gets a copy that ends with argument 2. */
+uint32_t rlua_inherit_list(lua_State *L, int base, int which, bool appends);
+
 /* Pushes a query of some terms, in the world at stack index 1; or the query there, with those terms
  * added. Unlike a script's call, it does not ask the collector to run. */
 void rlua_push_with_terms(lua_State *L, const relics_term *terms, int count);
@@ -101,6 +105,16 @@ typedef struct rlua_index {
     bool registered;           /* The world has it under its name: it is not removed or replaced. */
 } rlua_index;
 
+/* The values to look up in an index. */
+typedef struct rlua_index_key {
+    uint32_t count;                        /* How many there are; zero to list all members. */
+    uint64_t cells[RELICS_MAX_KEY_FIELDS]; /* Each holds a value of its field's kind. */
+} rlua_index_key;
+
+/* Calls relics_index_find_by() on the index's `core`. */
+relics_status rlua_index_find(const rlua_index *index, const rlua_index_key *key,
+                              const relics_entity **entities, size_t *count);
+
 /* As rlua_push_list(), filled with the index's members. */
 rl_entities *rlua_push_members(lua_State *L, int index);
 
@@ -113,7 +127,8 @@ rlua_world *rlua_index_world(lua_State *L, int index);
 /* ---- loop.c ---- */
 
 /* A script's loop: a core loop, its current row, and the cursors that follow that row. It is a
- * userdata for `iter`, and lives on the C stack for rlua_loop_run_locked(). */
+ * userdata for `iter`, and lives on the C stack for rlua_loop_run_locked(). A pattern's loop has a
+ * `join` instead of a query, a core loop and cursors. */
 struct rlua_loop {
     uint64_t tag;         /* RLUA_TAG(RLUA_LOOP), if it is a userdata. */
     uint32_t row;         /* The current row, in the span's table. */
@@ -152,6 +167,8 @@ struct rlua_loop {
     /* Until `steps` reaches this, the loop moves from span to span without asking its driver. */
     uint64_t drive_at;
     bool driving; /* A hook that can run scripts is in progress, or has raised. */
+    struct rl_join
+        *join; /* For a pattern, its search, which it owns until it ends. Otherwise NULL. */
 };
 
 /* Begins a zeroed loop over the query at `index`, which with `consume` marks the query's changes as
@@ -260,7 +277,8 @@ uint32_t rlua_search_rows(lua_State *L, rlua_search *search, uint32_t first, uin
 #define RLUA_STEP_WHERE lua_upvalueindex(3)
 #define RLUA_STEP_CURSORS lua_upvalueindex(4)
 
-/* The user values of a loop: its query, its coroutine, its iterator function and its driver. */
+/* The user values of a loop: its query or pattern, its coroutine, its iterator function and its
+ * driver. */
 enum {
     RLUA_LOOP_QUERY = 1,
     RLUA_LOOP_THREAD,
@@ -289,6 +307,20 @@ struct rlua_loop_hooks {
 /* Whether local number `local` of a call is the iterator function's loop, and is that call's last
  * active local. That is where a generic `for` keeps its closing value. */
 bool rlua_is_closing_value(lua_State *L, const lua_Debug *caller, int local);
+
+/* Begins a step of an iterator whose loop is not locked: starts a new loop, or locks again for one
+ * whose coroutine has resumed. `for_hint` is that of its query or pattern. */
+void rlua_loop_prepare_step(lua_State *L, rlua_loop *loop, int *for_hint);
+
+/* Ends an iterator's loop and flushes. If the loop's body has `failed`, an error of the commit is
+ * dropped, so that it does not replace the body's. */
+void rlua_loop_close(lua_State *L, rlua_loop *loop, bool failed);
+
+/* Has each later load correct the ids that the loop at `index` keeps. */
+void rlua_loop_hold_ids(lua_State *L, const rlua_loop *loop, int index);
+
+/* Calls rl_join_detach(), and counts the join's lists among those of the world's loops. */
+void rlua_loop_detach_join(rlua_loop *loop);
 
 /* Suspends the loops whose coroutines have yielded or died, and flushes what they staged. This is
  * the core's `suspend_loops` hook, and `world` is an rlua_world. */
@@ -324,6 +356,9 @@ void rlua_open_bulk(lua_State *L, rlua_state *state);
 
 /* Defines the class of loops, and query:iter(). */
 void rlua_open_iterators(lua_State *L, rlua_state *state);
+
+/* Defines the class of patterns, and world:match(). */
+void rlua_open_patterns(lua_State *L, rlua_state *state);
 
 /* Defines the class of column userdata, and query:column(). */
 void rlua_open_columns(lua_State *L, rlua_state *state);

@@ -81,8 +81,8 @@ void rlua_push_term_text(lua_State *L, const relics_term *term) {
         lua_pushfstring(L, "%s via %s", text, term->via->name->text);
         lua_replace(L, -2);
     }
-    static const char *const prefixes[] = {"",        "optional ", "with ",   "without ",
-                                           "any of ", "incoming ", "changed "};
+    static const char *const prefixes[] = {"",        "optional ", "with ",    "without ",
+                                           "any of ", "incoming ", "changed ", "without incoming "};
     lua_pushfstring(L, "%s%s", prefixes[term->op], lua_tostring(L, -1));
     lua_replace(L, -2);
 }

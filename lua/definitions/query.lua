@@ -30,6 +30,12 @@ function Query:any(...) end
 ---@return relics.Query
 function Query:withIncoming(relationship, source) end
 
+--- Keeps the entities that are the target of no edge of that type, or of none from `source` if it is given.
+---@param relationship relics.Relationship
+---@param source? relics.Entity|integer
+---@return relics.Query
+function Query:withoutIncoming(relationship, source) end
+
 --- Keeps the entities that were spawned from that prefab.
 ---@param name string
 ---@return relics.Query
@@ -70,6 +76,14 @@ function Query:parentsFirst(relationship) end
 ---@param direction? "asc"|"desc"
 ---@return relics.Query
 function Query:sortedBy(component, field, direction) end
+
+--- Settles the ties that the order so far leaves: by a field, or with `"id"` by the entities' ids.
+---@param component relics.Component
+---@param field string
+---@param direction? "asc"|"desc"
+---@return relics.Query
+---@overload fun(self: relics.Query, key: "id", direction?: "asc"|"desc"): relics.Query
+function Query:thenBy(component, field, direction) end
 
 --- Yields each entity and a view for each term. The views are valid for one step.
 ---@return fun(): relics.Entity, ...: any
@@ -176,10 +190,10 @@ function Index:iter() end
 ---@return relics.Entity[]
 function Index:entities() end
 
---- The entities whose key field has that value.
----@param value any
+--- The entities whose key has these values, one for each of its fields.
+---@param ... any
 ---@return relics.Entity[]
-function Index:find(value) end
+function Index:find(...) end
 
 --- Drops the index.
 function Index:remove() end

@@ -11,7 +11,7 @@ enum {
 };
 
 bool rl_term_needs_edge(const relics_term *term) {
-    return term->op != RELICS_OPTIONAL && term->op != RELICS_WITHOUT && !rl_term_in_signature(term);
+    return term->op != RELICS_OPTIONAL && !rl_term_is_negated(term) && !rl_term_in_signature(term);
 }
 
 /* Goes through the terms of which a match needs one: `first`, and the rest of its group. */

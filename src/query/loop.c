@@ -181,8 +181,8 @@ static relics_status collect_unsorted(relics_query *query, bool consume, rl_enti
 relics_status rl_query_collect_unfiltered(relics_query *query, rl_entities *out) {
     RL_TRY(rl_plan_refresh(query->world, query->plan));
     if (!query->plan->has_changed) {
-        return query->parents_first || query->sort_type ? rl_query_list_in_order(query, out)
-                                                        : collect_unsorted(query, false, out);
+        return rl_query_is_ordered(query) ? rl_query_list_in_order(query, out)
+                                          : collect_unsorted(query, false, out);
     }
     uint32_t first = out->count;
     RL_TRY(collect_unsorted(query, false, out));
@@ -225,7 +225,7 @@ relics_status rl_loop_begin(rl_loop *loop, relics_query *query, bool consume) {
     }
     const rl_plan *plan = query->plan;
     if (plan->rare_term && plan->rare_edges > FEW_EDGES && !plan->has_changed &&
-        !query->parents_first && !query->sort_type) {
+        !rl_query_is_ordered(query)) {
         loop->patience = plan->rare_edges;
         return RELICS_OK;
     }

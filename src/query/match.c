@@ -38,7 +38,7 @@ static RL_INLINE rl_match_result match_terms(const rl_plan *plan, term_test test
             term->op == RELICS_ONE_OF ? match_group(plan, i, test, subject) : test(subject, term);
         if (found == RL_SOME) {
             result = RL_SOME;
-        } else if ((found == RL_YES) == (term->op == RELICS_WITHOUT)) {
+        } else if ((found == RL_YES) == rl_term_is_negated(term)) {
             return RL_NO;
         }
     }
@@ -129,7 +129,7 @@ static inline rl_match_result entity_has(const void *context, const relics_term 
     const rl_store *store = &self.world->store;
     bool has;
     if (term->type->role == RELICS_RELATIONSHIP) {
-        relics_direction side = term->op == RELICS_INCOMING ? RELICS_IN : RELICS_OUT;
+        relics_direction side = rl_term_is_incoming(term) ? RELICS_IN : RELICS_OUT;
         has = find_edge(&self, term->type, side, term->other) != NULL;
     } else if (self.current) {
         has = relics_has(self.world, rl_entity_at(store, self.slot), term->type);

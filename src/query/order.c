@@ -3,7 +3,9 @@
  * A query keeps the order that it last gave. While its matches stay the same, it reads the keys
  * again and sorts from that order, which is quick if they have only drifted. When the matches
  * change, those that remain keep their places in it. The kept order is only where sorting starts,
- * so the result is always that of a stable sort of the matches. */
+ * so the result is always that of a stable sort of the matches.
+ *
+ * Each further key is another pass, in which the runs of ties so far take the place of depths. */
 #include "src/query/query.h"
 #include "src/type/number.h"
 
@@ -53,13 +55,14 @@ static RL_INLINE bool key_of(relics_kind kind, const void *cell, bool descending
 
 /* Fills `keys` for the order's entities, and sets the lowest bits of their ranks. An entity that
  * follows the one before it in a table needs no look-up. */
-static RL_INLINE void read_keys_of_kind(const relics_query *query, const rl_field *field,
-                                        relics_kind kind, const rl_order *order, uint64_t *keys) {
+static RL_INLINE void read_keys_of_kind(const relics_query *query, const rl_sort_key *by,
+                                        const rl_field *field, relics_kind kind,
+                                        const rl_order *order, uint64_t *keys) {
     const rl_store *store = &query->world->store;
-    const relics_term term = {.type = query->sort_type};
+    const relics_term term = {.type = by->type};
     const relics_entity *entities = order->entities.items;
     uint32_t *ranks = order->ranks.items;
-    bool descending = query->descending;
+    bool descending = by->descending;
     size_t size = field->size;
     for (size_t i = 0, count = order->entities.count; i < count;) {
         rl_component_ref ref;
@@ -83,12 +86,18 @@ static RL_INLINE void read_keys_of_kind(const relics_query *query, const rl_fiel
     }
 }
 
-static void read_keys(const relics_query *query, const rl_field *field, const rl_order *order,
-                      uint64_t *keys) {
-    if (field->info.kind == RELICS_F64) {
-        read_keys_of_kind(query, field, RELICS_F64, order, keys);
+/* As read_keys_of_kind(). With no field, the keys are the entities' ids. */
+static void read_keys(const relics_query *query, const rl_sort_key *by, const rl_field *field,
+                      const rl_order *order, uint64_t *keys) {
+    if (!field) {
+        for (uint32_t i = 0; i < order->entities.count; i++) {
+            order->ranks.items[i] &= ~1U;
+            keys[i] = order->entities.items[i] ^ -(uint64_t)by->descending;
+        }
+    } else if (field->info.kind == RELICS_F64) {
+        read_keys_of_kind(query, by, field, RELICS_F64, order, keys);
     } else {
-        read_keys_of_kind(query, field, field->info.kind, order, keys);
+        read_keys_of_kind(query, by, field, field->info.kind, order, keys);
     }
 }
 
@@ -111,24 +120,46 @@ static bool find_ranks(const relics_query *query, rl_order *order) {
     return true;
 }
 
-/* Sorts the order's entries by its ranks and the keys in `field`, which may be NULL. `scratch` has
- * a word for each entity. */
-static void sort_order(const relics_query *query, const rl_field *field, rl_order *order,
+static rl_key_order key_order(const rl_sort_key *by, const rl_field *field) {
+    return !field || field->info.kind != RELICS_STRING ? RL_BY_NUMBER
+           : by->descending                            ? RL_BY_TEXT_DESCENDING
+                                                       : RL_BY_TEXT;
+}
+
+/* Gives sorted entries the next `keys`, and ranks that keep each run of ties where it is. */
+static void rank_ties(rl_order *order, const uint64_t *keys) {
+    rl_sort_entry *entries = order->entries.items;
+    rl_sort_entry last = entries[0];
+    for (uint32_t i = 0, run = 0; i < order->entities.count; i++) {
+        run += entries[i].high != last.high || entries[i].low >> 32 != last.low >> 32;
+        last = entries[i];
+        uint32_t position = rl_sort_position(last);
+        entries[i] = rl_sort_entry_of(2 * run + (order->ranks.items[position] & 1), keys[position],
+                                      position);
+    }
+}
+
+/* Sorts the order's entries by its ranks and the query's keys, whose `fields` find_fields() gave.
+ * `scratch` has a word for each entity. */
+static void sort_order(const relics_query *query, const rl_field *const *fields, rl_order *order,
                        uint64_t *scratch) {
     rl_sort_entry *entries = order->entries.items;
     const uint32_t *ranks = order->ranks.items;
     uint32_t count = order->entities.count;
-    if (field) {
-        read_keys(query, field, order, scratch);
+    bool has_keys = query->key_count && count > 1;
+    if (has_keys) {
+        read_keys(query, query->keys, fields[0], order, scratch);
     }
     for (uint32_t i = 0; i < count; i++) {
         uint32_t position = rl_sort_position(entries[i]);
-        entries[i] = rl_sort_entry_of(ranks[position], field ? scratch[position] : 0, position);
+        entries[i] = rl_sort_entry_of(ranks[position], has_keys ? scratch[position] : 0, position);
     }
-    rl_key_order by = !field || field->info.kind != RELICS_STRING ? RL_BY_NUMBER
-                      : query->descending                         ? RL_BY_TEXT_DESCENDING
-                                                                  : RL_BY_TEXT;
-    rl_sort_entries(entries, count, by, scratch);
+    rl_sort_entries(entries, count, key_order(query->keys, fields[0]), scratch);
+    for (uint32_t i = 1; has_keys && i < query->key_count; i++) {
+        read_keys(query, &query->keys[i], fields[i], order, scratch);
+        rank_ties(order, scratch);
+        rl_sort_entries(entries, count, key_order(&query->keys[i], fields[i]), scratch);
+    }
 }
 
 static void list_order(const rl_order *order, relics_entity *out) {
@@ -196,26 +227,28 @@ bool rl_sort_distinct(relics_world *world, rl_entities *list, uint32_t first) {
     return true;
 }
 
-/* Finds the field that a query is sorted by, or NULL. A migration may have dropped it, which is an
- * error only when there is something to sort. */
-static relics_status find_field(const relics_query *query, uint32_t count, const rl_field **out) {
-    *out = NULL;
-    return query->sort_type && count > 1
-               ? rl_sort_field(query->sort_type, query->sort_field->text, out)
-               : RELICS_OK;
+/* Finds the field of each of a query's keys, and leaves that of an id as it is. A migration may
+ * have dropped one, which is an error only when there is something to sort. */
+static relics_status find_fields(const relics_query *query, uint32_t count, const rl_field **out) {
+    for (uint32_t i = 0; count > 1 && i < query->key_count; i++) {
+        if (query->keys[i].type) {
+            RL_TRY(rl_sort_field(query->keys[i].type, query->keys[i].field->text, &out[i]));
+        }
+    }
+    return RELICS_OK;
 }
 
 relics_status rl_sort_for_query(const relics_query *query, relics_entity *entities,
                                 uint32_t count) {
-    if (count < 2 || !(query->parents_first || query->sort_type)) {
+    if (count < 2 || !rl_query_is_ordered(query)) {
         return RELICS_OK;
     }
-    const rl_field *field;
-    RL_TRY(find_field(query, count, &field));
+    const rl_field *fields[RELICS_MAX_SORT_KEYS] = {0};
+    RL_TRY(find_fields(query, count, fields));
     rl_order order = {0};
     bool ok = begin_order(query->world, &order, entities, count) && find_ranks(query, &order);
     if (ok) {
-        sort_order(query, field, &order, entities);
+        sort_order(query, fields, &order, entities);
         list_order(&order, entities);
     }
     rl_order_free(query->world, &order);
@@ -314,11 +347,11 @@ static relics_status list_kept_order(relics_query *query, rl_entities *out) {
     }
     order->plan_version = plan_version;
     order->hierarchy_version = hierarchy_version;
-    const rl_field *field;
-    RL_TRY(find_field(query, order->entities.count, &field));
+    const rl_field *fields[RELICS_MAX_SORT_KEYS] = {0};
+    RL_TRY(find_fields(query, order->entities.count, fields));
     if (order->entities.count) {
-        if (field || !same_ranks) {
-            sort_order(query, field, order, out->items + out->count);
+        if (query->key_count || !same_ranks) {
+            sort_order(query, fields, order, out->items + out->count);
         }
         list_order(order, out->items + out->count);
         out->count += order->entities.count;

@@ -44,6 +44,13 @@ bool rl_find_depths(relics_world *world, const relics_type *type, const relics_e
 
 /* ---- order.c ---- */
 
+/* One of a query's sort keys. */
+typedef struct rl_sort_key {
+    const relics_type *type; /* The type that has the field, or NULL for the entity's id. */
+    relics_string *field;    /* The field's name, since a migration can move the field. */
+    bool descending;         /* The greatest value comes first. */
+} rl_sort_key;
+
 /* Some entities, and the order that they were last put in. All zeros is empty. */
 typedef struct rl_order {
     rl_entities entities; /* The input, which for a query is its matches as its plan gives them. */
@@ -68,7 +75,7 @@ relics_status rl_sort_by_row(relics_world *world, relics_entity *entities, uint3
  * False if there is no memory. */
 bool rl_sort_distinct(relics_world *world, rl_entities *list, uint32_t first);
 
-/* Sorts entities, stably, by the query's `parents_first` and then its sort key, if it has those.
+/* Sorts entities, stably, by the query's `parents_first` and then its sort keys, if it has those.
  * Each must be in a table. A failure changes nothing. */
 relics_status rl_sort_for_query(const relics_query *query, relics_entity *entities, uint32_t count);
 

@@ -7,10 +7,10 @@
 static const char *term_error(const relics_term *term) {
     bool is_edge = term->type->role == RELICS_RELATIONSHIP;
     bool yields = term->op == RELICS_YIELD || term->op == RELICS_OPTIONAL;
-    if ((unsigned)term->op > RELICS_CHANGED) {
+    if ((unsigned)term->op > RELICS_NOT_INCOMING) {
         return "is in a term with no valid operation";
     }
-    if (!is_edge && (term->other || term->op == RELICS_INCOMING)) {
+    if (!is_edge && (term->other || rl_term_is_incoming(term))) {
         return "is not a relationship";
     }
     if (is_edge && yields && !term->other && !rl_type_is(term->type, RELICS_EXCLUSIVE)) {
@@ -51,29 +51,48 @@ static relics_status check_terms(const relics_world *world, const relics_query_d
     return RELICS_OK;
 }
 
-/* Sets `*key` to the field to sort by, if there is one. */
-static relics_status check_order(const relics_world *world, const relics_query_desc *desc,
-                                 const rl_field **key) {
+/* Appends a key to a query's, which borrow their names from the types. */
+static relics_status add_key(relics_query *query, relics_sort_key key) {
+    const rl_field *field = NULL;
+    if (query->key_count == RELICS_MAX_SORT_KEYS) {
+        return relics_fail(query->world->registry, RELICS_ERR_LIMIT,
+                           "a query has at most %d sort keys", RELICS_MAX_SORT_KEYS);
+    }
+    if (key.type || key.field) {
+        RL_TRY(rl_check_type(query->world, key.type));
+        RL_TRY(rl_sort_field(key.type, key.field, &field));
+    }
+    query->keys[query->key_count++] =
+        (rl_sort_key){key.type, field ? field->name : NULL, key.descending};
+    return RELICS_OK;
+}
+
+static relics_status set_order(relics_query *query, const relics_query_desc *desc) {
     if (desc->parents_first) {
-        RL_TRY(rl_check_type(world, desc->parents_first));
+        RL_TRY(rl_check_type(query->world, desc->parents_first));
         if (desc->parents_first->role != RELICS_RELATIONSHIP) {
             return bad_type(desc->parents_first, "is not a relationship");
         }
     }
+    query->parents_first = desc->parents_first;
     if (desc->sort_type) {
-        RL_TRY(rl_check_type(world, desc->sort_type));
-        RL_TRY(rl_sort_field(desc->sort_type, desc->sort_field, key));
+        RL_TRY(
+            add_key(query, (relics_sort_key){desc->sort_type, desc->sort_field, desc->descending}));
+    }
+    for (size_t i = 0; i < desc->then_by_count; i++) {
+        RL_TRY(add_key(query, desc->then_by[i]));
     }
     return RELICS_OK;
 }
 
 relics_status relics_query_create(relics_world *world, const relics_query_desc *desc,
                                   relics_query **out) {
-    const rl_field *key = NULL;
+    relics_query initial = {
+        .world = world, .refs = 1, .filter = desc->filter, .filter_context = desc->filter_context};
     uint32_t prefab = 0;
     RL_TRY(rl_world_ready(world));
     RL_TRY(check_terms(world, desc));
-    RL_TRY(check_order(world, desc, &key));
+    RL_TRY(set_order(&initial, desc));
     if (desc->prefab) {
         RL_TRY(rl_prefab_id(world, desc->prefab, &prefab));
     }
@@ -87,21 +106,16 @@ relics_status relics_query_create(relics_world *world, const relics_query_desc *
         rl_plan_release(world, plan);
         return status == RELICS_OK ? rl_no_memory(world->registry) : status;
     }
-    *query = (relics_query){.world = world,
-                            .plan = plan,
-                            .refs = 1,
-                            .parents_first = desc->parents_first,
-                            .sort_type = desc->sort_type,
-                            .sort_field = key ? key->name : NULL,
-                            .descending = desc->descending,
-                            .filter = desc->filter,
-                            .filter_context = desc->filter_context};
+    *query = initial;
+    query->plan = plan;
     query->older = world->queries;
     if (query->older) {
         query->older->newer = query;
     }
     world->queries = query;
-    relics_string_retain(query->sort_field);
+    for (uint32_t i = 0; i < query->key_count; i++) {
+        relics_string_retain(query->keys[i].field);
+    }
     relics_world_retain(world);
     *out = query;
     return RELICS_OK;
@@ -121,7 +135,9 @@ void relics_query_release(relics_query *query) {
         query->older->newer = query->newer;
     }
     rl_plan_release(world, query->plan);
-    relics_string_release(world->registry, query->sort_field);
+    for (uint32_t i = 0; i < query->key_count; i++) {
+        relics_string_release(world->registry, query->keys[i].field);
+    }
     rl_order_free(world, &query->order);
     RL_VEC_FREE(&world->heap, query->unreached);
     rl_seen_free(world, &query->seen);
@@ -160,7 +176,8 @@ relics_status relics_query_count(relics_query *query, size_t *out) {
     RL_TRY(rl_plan_refresh(world, query->plan));
     /* A count needs no order, so it works on a shallow copy of the query that has none. */
     relics_query unsorted = *query;
-    unsorted.parents_first = unsorted.sort_type = NULL;
+    unsorted.parents_first = NULL;
+    unsorted.key_count = 0;
     if (!query->filter && rl_query_by_tables(&unsorted)) {
         rl_loop loop;
         RL_TRY(rl_loop_begin(&loop, &unsorted, false));

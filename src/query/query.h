@@ -137,16 +137,15 @@ struct relics_query {
     /* The entities whose changes the last loop consumed, but which it ended without reaching. */
     rl_entities unreached;
     const relics_type *parents_first; /* The relationship whose targets come first, or NULL. */
-    const relics_type *sort_type;     /* The type that has the sort key, or NULL. */
-    relics_string *sort_field;        /* The key's name, since a migration can move the field. */
-    bool descending;                  /* The greatest key comes first. */
+    uint32_t key_count;               /* How many sort keys it has. */
     relics_filter_fn filter;          /* A further test of each match, or NULL. */
     void *filter_context;             /* The first argument of `filter`. */
     relics_query *newer, *older;      /* Its neighbours among the world's `queries`. */
     rl_order order;                   /* The order that the matches were last put in. */
     /* The `since` and `changes` that rl_hierarchy_version() last found for `parents_first`. */
     uint64_t hierarchy_since, hierarchy_changes;
-    uint64_t hierarchy_version; /* What it last returned. */
+    uint64_t hierarchy_version;             /* What it last returned. */
+    rl_sort_key keys[RELICS_MAX_SORT_KEYS]; /* The sort keys, the most significant first. */
 };
 
 /* As rl_query_collect_unfiltered(), but runs the query's filter, for which the world must be
@@ -163,11 +162,16 @@ static inline relics_status rl_query_filter(const relics_query *query, relics_en
     return status;
 }
 
+/* Whether a query puts its matches in an order of its own. */
+static inline bool rl_query_is_ordered(const relics_query *query) {
+    return query->parents_first || query->key_count;
+}
+
 /* Whether a loop can go through the plan's tables in order, with no list of entities. The plan must
  * be up to date. */
 static inline bool rl_query_by_tables(const relics_query *query) {
     return !query->plan->driving_term && !query->plan->rare_term && !query->plan->has_changed &&
-           !query->parents_first && !query->sort_type;
+           !rl_query_is_ordered(query);
 }
 
 /* ---- match.c ---- */
@@ -175,9 +179,19 @@ static inline bool rl_query_by_tables(const relics_query *query) {
 /* Whether none, all or perhaps some of a table's rows match. One entity is never RL_SOME. */
 typedef enum rl_match_result { RL_NO, RL_YES, RL_SOME } rl_match_result;
 
+/* Whether a term is about the edges that an entity is the target of. */
+static inline bool rl_term_is_incoming(const relics_term *term) {
+    return term->op == RELICS_INCOMING || term->op == RELICS_NOT_INCOMING;
+}
+
+/* Whether a match must lack what the term names. */
+static inline bool rl_term_is_negated(const relics_term *term) {
+    return term->op == RELICS_WITHOUT || term->op == RELICS_NOT_INCOMING;
+}
+
 /* Whether a table's signature alone says if its rows have the term. */
 static inline bool rl_term_in_signature(const relics_term *term) {
-    return !term->via && term->op != RELICS_INCOMING && !rl_type_is(term->type, RELICS_SPARSE);
+    return !term->via && !rl_term_is_incoming(term) && !rl_type_is(term->type, RELICS_SPARSE);
 }
 
 /* What a table's signature and prefab say about whether its rows match. */
@@ -364,8 +378,14 @@ relics_status rl_query_remove(relics_query *query, const relics_value *values, s
  * a filter whose answer can change with nothing for the index's tracker to report. */
 relics_status rl_index_create(const relics_index_desc *desc, bool filtered, relics_index **out);
 
-/* Finds the key field as it is declared now. It fails if the index has no key, or if a migration
- * has dropped the field or changed it into one that cannot be a key. */
-relics_status rl_index_key(const relics_index *index, const rl_field **out);
+/* The fields of an index's key. */
+typedef struct rl_index_fields {
+    uint32_t count;                               /* How many there are. */
+    const rl_field *items[RELICS_MAX_KEY_FIELDS]; /* In the order that they were named. */
+} rl_index_fields;
+
+/* Finds the key's fields as they are declared now. It fails if the index has no key, or if a
+ * migration has dropped a field or changed it into one that cannot be a key. */
+relics_status rl_index_key(const relics_index *index, rl_index_fields *out);
 
 #endif

@@ -91,7 +91,7 @@ uint64_t rl_hierarchy_version(relics_query *query) {
 }
 
 uint64_t rl_query_version(relics_query *query) {
-    if (query->sort_type || query->filter || query->plan->has_changed) {
+    if (query->key_count || query->filter || query->plan->has_changed) {
         return 0;
     }
     return rl_plan_version(query->world, query->plan) + rl_hierarchy_version(query);

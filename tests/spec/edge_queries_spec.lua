@@ -46,6 +46,26 @@ helper.eachStorage(function(storage, declare)
       matches({ c }, world:query(Data):withIncoming(Likes))
     end)
 
+    it("matches those that are not the targets of edges", function()
+      local unloved, heard = world:query(Data):withoutIncoming(Likes), {}
+      local index = world:createIndex("unloved", unloved, { materialized = true })
+      local function record(entity) heard[#heard + 1] = entity end
+      world:observe(unloved, { onAdd = record, onRemove = record })
+      matches({ a, d }, unloved)
+      matches({ a, d }, index)
+      matches({ a, b, d }, world:query(Data):withoutIncoming(Likes, b))
+      a:despawn()
+      local fan = world:spawn(Data, Likes(d))
+      matches({ b, fan }, index)
+      helper.sameEntities({ a, b, d, fan }, heard)
+    end)
+
+    it("passes over the targets of edges in a kernel", function()
+      world:spawnMany(300, Data)
+      world:query(Data):withoutIncoming(Likes):each(function(_, data) data.v = -1 end)
+      assert.equal(2 + 3 - 302, world:query(Data):column(Data, "v"):sum())
+    end)
+
     it("yields edges that can be written", function()
       for entity, edge in world:query(targeting(Likes, c)):iter() do
         assert.same({ entity, c }, { edge.source, edge.target })

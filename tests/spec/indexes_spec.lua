@@ -2,6 +2,8 @@
 local expect = require "tests.support.expect"
 local helper = require "tests.spec.helper"
 local relics = require "relics"
+local support = require "tests.spec.kernel.support"
+local twins = require "tests.spec.kernel.twins"
 
 local field, matches, raises = relics.field, helper.matches, expect.raises
 local Health = relics.component("Health", { hp = 10 }, { args = { "hp" } })
@@ -290,5 +292,52 @@ describe("an index", function()
     raises("bad_argument", function() index:find "red" end, "no key")
     raises("bad_value", function() world:createIndex("teams", query, { key = { Unit, "team" } }):find(1) end)
     assert.equal(3, index:count())
+  end)
+end)
+
+describe("a key of several fields", function()
+  local function create(...) return world:createIndex("units", world:query(Unit), { key = { Unit, ... } }) end
+
+  it("finds the members that have all the values, and follows stores", function()
+    local index = create("team", "rank", "speed", "awake")
+    assert.same(
+      { { a }, { b }, {} },
+      { index:find("red", 1, 0, false), index:find("blue", 1, -0.0, true), index:find("red", 1, 0, true) }
+    )
+    a:get(Unit).speed = 2.5
+    assert.same({ {}, { a } }, { index:find("red", 1, 0, false), index:find("red", 1, 2.5, false) })
+    assert.same({ {}, {} }, { index:find("red", 300, 2.5, false), index:find("red", 1, 0 / 0, false) })
+  end)
+
+  it("takes nil for an entity field that names no live entity", function()
+    local index, leader = create("leader", "team"), world:spawn()
+    b:get(Unit).leader = leader
+    assert.same({ { b }, {} }, { index:find(leader, "blue"), index:find(nil, "blue") })
+    leader:despawn()
+    assert.same({ {}, { b } }, { index:find(leader, "blue"), index:find(nil, "blue") })
+  end)
+
+  it("has one to four distinct fields, and needs a value for each", function()
+    local five = { Unit, "team", "rank", "speed", "awake", "leader" }
+    raises("limit", function() world:createIndex("bad", world:query(Unit), { key = five }) end)
+    local index = world:createIndex("pairs", world:query(Unit), { key = { Unit, "team", "rank" } })
+    for _, key in ipairs { { Unit }, { Unit, "team", "team" }, { Unit, "team", "data" }, { Unit, "team", 1 } } do
+      raises("bad_argument", function() world:createIndex("bad", world:query(Unit), { key = key }) end)
+    end
+    raises("bad_argument", function() index:find "red" end)
+    raises("bad_argument", function() index:find("red", 1, 2) end)
+    raises("bad_value", function() index:find("red", "one") end)
+  end)
+
+  it("is looked up in a scalar kernel", function()
+    twins.check({ twins.SIZE - 1 }, function(twin)
+      local Body, found = support.Body, 0
+      local index = twin:createIndex("bodies", twin:query(Body), { key = { Body, "x", "y", "state" } })
+      local system = twins.tick(
+        twin,
+        function(_, body) found = found + #index:find(body.x + 1, body.y - 0.25, "idle") end
+      )
+      return system, found
+    end)
   end)
 end)

@@ -257,6 +257,45 @@ describe("sortedBy", function()
   )
 end)
 
+describe("thenBy", function()
+  it("settles ties by further fields, and then by id", function()
+    world:clear()
+    local entities = {}
+    for i = 1, 200 do
+      entities[i] = world:spawn(A(world:random(3)), Name(("abc"):sub(world:random(3))))
+      if i % 5 > 0 then entities[i]:set(B(world:random(3))) end
+    end
+    local function key(entity)
+      local v = entity:has(B) and 3 - entity:get(B).v or 9
+      return ("%d %d %s %020d"):format(entity:get(A).v, v, entity:get(Name).text, entity:id())
+    end
+    local query = world:query(A):sortedBy(A, "v"):thenBy(B, "v", "desc"):thenBy(Name, "text"):thenBy("id"):with(Name)
+    for round = 1, 4 do
+      table.sort(entities, function(x, y) return key(x) < key(y) end)
+      assert.same(helper.ids(entities), helper.ids(query:entities()))
+      entities[round]:set(Tag, A(2))
+    end
+  end)
+
+  it("can be the first key, within the order of parents", function()
+    a:set(relics.ChildOf(bare))
+    assert.same({ bare, bTag, ab, a }, world:query():thenBy("id", "desc"):entities())
+    assert.same({ ab, bTag, bare, a }, world:query():parentsFirst(relics.ChildOf):thenBy("id"):entities())
+  end)
+
+  it("refuses a bad key, and a ninth", function()
+    local query = world:query(A):sortedBy(A, "v")
+    raises("bad_argument", function() query:thenBy "v" end)
+    raises("bad_argument", function() query:thenBy(Name, "data") end)
+    raises("bad_argument", function() query:thenBy(B, "v", "down") end)
+    raises("unknown_field", function() query:thenBy(B, "w") end)
+    for _ = 2, 8 do
+      query = query:thenBy(B, "v")
+    end
+    raises("limit", function() query:thenBy "id" end)
+  end)
+end)
+
 describe("changed", function()
   local query
   local function news() return collect(query:iter()) end

@@ -307,6 +307,38 @@ static void dropped_queries_leave_nothing_behind(void **state) {
     assert_int_equal(bytes[1], bytes[0]);
 }
 
+static void keys_have_several_fields(void **state) {
+    fixture *f = *state;
+    relics_entity a = spawn(f, VALUES(VEC2(f->position, 1, 2)));
+    relics_entity b = spawn(f, VALUES(VEC2(f->position, 1, 3)));
+    relics_entity c = spawn(f, VALUES(VEC2(f->position, 1, 2)));
+    relics_sort_key keys[] = {{f->position, "y", false}, {.descending = true}};
+    relics_query_desc desc = {.terms = &(relics_term){.type = f->position},
+                              .term_count = 1,
+                              .sort_type = f->position,
+                              .sort_field = "x",
+                              .then_by = keys,
+                              .then_by_count = 2};
+    relics_query *query = NULL;
+    assert_ok(relics_query_create(f->world, &desc, &query));
+    assert_visits(query, ENTITIES(c, a, b));
+
+    relics_index *index = NULL;
+    assert_ok(relics_index_create(
+        &(relics_index_desc){
+            .query = query, .key_type = f->position, .key_field = "y", .more_key_fields = {"x"}},
+        &index));
+    const relics_entity *found = NULL;
+    size_t count = 0;
+    const void *values[] = {&(double){3}, &(double){1}};
+    assert_ok(relics_index_find_by(index, values, 2, &found, &count));
+    assert_int_equal(count, 1);
+    assert_int_equal(found[0], b);
+    assert_status(relics_index_find(index, values[0], &found, &count), RELICS_ERR_BAD_ARGUMENT);
+    relics_index_destroy(index);
+    relics_query_release(query);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         FIXTURE_TEST(terms_select_entities),
@@ -320,6 +352,7 @@ int main(void) {
         FIXTURE_TEST(changes_wait_for_a_filter),
         FIXTURE_TEST(a_tracker_names_the_referrers_of_a_dead_entity),
         FIXTURE_TEST(an_index_follows_stores_into_columns),
+        FIXTURE_TEST(keys_have_several_fields),
         FIXTURE_TEST(a_tracker_names_what_changed),
         FIXTURE_TEST(dropped_queries_leave_nothing_behind),
     };

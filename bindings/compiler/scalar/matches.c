@@ -104,13 +104,14 @@ static bool collect_from_query(sk_machine *m, const rlua_query *query, rl_entiti
 
 /* Copies the matches of a query, or those members of an index that have `key`, to a list buffer.
  * They start `offset` bytes into it. Returns the buffer, or NULL. */
-static unsigned char *collect(sk_machine *m, const void *object, const void *key, int buffer,
-                              size_t offset, size_t *count) {
+static unsigned char *collect(sk_machine *m, const void *object, const rlua_index_key *key,
+                              int buffer, size_t offset, size_t *count) {
     rl_entities list = {0};
     const relics_entity *found;
     bool ok;
     if (key || members_of(object)) {
-        ok = has_succeeded(m, relics_index_find(index_of(object)->core, key, &found, count));
+        ok = has_succeeded(
+            m, rlua_index_find(index_of(object), key ? key : &(rlua_index_key){0}, &found, count));
     } else {
         ok = collect_from_query(m, query_of(object), &list);
         found = list.items;
@@ -128,22 +129,32 @@ static unsigned char *collect(sk_machine *m, const void *object, const void *key
 }
 
 /* Converts the key of index:find(). Any that the field cannot hold is left to the interpreter. */
-static bool to_key(sk_machine *m, const rlua_index *index, sk_value value, void *key) {
+static bool to_key(sk_machine *m, const rlua_index *index, const sk_op *op, rlua_index_key *key) {
     const relics_query *query = index->query->core;
-    const rl_field *field;
     if (!index->materialized && (query->filter || query->plan->has_changed)) {
         m->reason = "finds by key in a lazy index that has a predicate, a set or a `changed` term";
         return false;
     }
-    return index->key_type && rl_index_key(index->core, &field) == RELICS_OK &&
-           value.kind != SK_DEAD && sk_to_cell(m, value, field->info.kind, NULL, key);
+    rl_index_fields fields;
+    if (!index->key_type || rl_index_key(index->core, &fields) != RELICS_OK ||
+        (fields.count > 1 && fields.count + 1 != op->count)) {
+        return false;
+    }
+    for (key->count = 0; key->count < fields.count; key->count++) {
+        sk_value value = op->args[1 + key->count];
+        relics_kind kind = fields.items[key->count]->info.kind;
+        if (value.kind == SK_DEAD || !sk_to_cell(m, value, kind, NULL, &key->cells[key->count])) {
+            return false;
+        }
+    }
+    return true;
 }
 
 int sk_list_matches(sk_machine *m, const sk_op *op) {
     const void *object = object_of(m, op);
-    uint64_t key = 0;
+    rlua_index_key key = {0};
     size_t count;
-    if (!object || (op->count > 1 && !to_key(m, object, op->args[1], &key))) {
+    if (!object || (op->count > 1 && !to_key(m, object, op, &key))) {
         return SK_FAIL;
     }
     const unsigned char *items = collect(m, object, op->count > 1 ? &key : NULL, op->d, 0, &count);
@@ -192,8 +203,7 @@ static const char *obstacle_to(const rlua_query *query, uintptr_t flags) {
     if ((flags & SK_CONSUMES) && query->core->plan->has_changed) {
         return "loops over a query that has a `changed` term";
     }
-    bool is_ordered = query->core->sort_type || query->core->parents_first;
-    return (flags & SK_AS_FILTER) && (query->has_sets || is_ordered)
+    return (flags & SK_AS_FILTER) && (query->has_sets || rl_query_is_ordered(query->core))
                ? "counts a lazy index that has a predicate, and an order or a set"
                : NULL;
 }

@@ -274,7 +274,7 @@ static void entities(sk_compiler *c, sk_call *call, int class) {
 
 static void index_find(sk_compiler *c, sk_call *call, int class) {
     sk_take_query(c, call, class);
-    give_list(c, call, 2);
+    give_list(c, call, RLUA_MAX(call->count, 2));
 }
 
 static void count(sk_compiler *c, sk_call *call, int class) {

@@ -51,7 +51,7 @@ size_t sk_describe_yields(const void *object, sk_yields *out);
 /* The outcome is the number of predicates that a match must pass. */
 int sk_count_predicates(sk_machine *m, const sk_op *op);
 
-/* Lists the matches in `a`. A second operand is the key of an index. */
+/* Lists the matches in `a`. Further operands are the key of an index. */
 int sk_list_matches(sk_machine *m, const sk_op *op);
 
 /* Counts the matches in `a`. */

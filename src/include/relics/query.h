@@ -15,6 +15,9 @@ extern "C" {
 /* The most yielding terms (RELICS_YIELD and RELICS_OPTIONAL) in one query. */
 #define RELICS_MAX_YIELDS 32
 
+/* The most keys that one query is sorted by, `sort_field` included. */
+#define RELICS_MAX_SORT_KEYS 8
+
 /* What a term requires of an entity. */
 typedef enum relics_term_op {
     RELICS_YIELD,    /* The entity has the type, and a loop gives its columns. */
@@ -25,7 +28,8 @@ typedef enum relics_term_op {
     RELICS_INCOMING, /* The entity is the target of such an edge, from `other` if that is set. */
     /* The monitored component was added or changed since the last loop that began while the entity
      * matched. A change also waits if that loop passed over the entity or failed before it. */
-    RELICS_CHANGED
+    RELICS_CHANGED,
+    RELICS_NOT_INCOMING /* The opposite of RELICS_INCOMING. */
 } relics_term_op;
 
 /* One condition of a query. */
@@ -45,6 +49,13 @@ typedef struct relics_term {
  * structural changes are staged. */
 typedef relics_status (*relics_filter_fn)(void *context, relics_entity entity, bool *passes);
 
+/* A key to sort by. */
+typedef struct relics_sort_key {
+    const relics_type *type; /* The type that has the field; NULL to sort by the entities' ids. */
+    const char *field;       /* The name of a field that is neither an array nor an `any`. */
+    bool descending;         /* Sort from the greatest value to the least. */
+} relics_sort_key;
+
 /* The options of relics_query_create(). */
 typedef struct relics_query_desc {
     const relics_term *terms; /* The conditions that an entity must meet. */
@@ -60,6 +71,8 @@ typedef struct relics_query_desc {
     void *filter_context;    /* Passed to `filter`. */
     /* Disabled entities match too, as they do if a term names relics_disabled(). */
     bool include_disabled;
+    const relics_sort_key *then_by; /* Further keys, each of which settles the ties that remain. */
+    size_t then_by_count;           /* The number of keys in `then_by`. */
 } relics_query_desc;
 
 /* Creates a query over the entities that match `desc`, now or later. The caller releases it with

@@ -9,10 +9,13 @@
 extern "C" {
 #endif
 
+/* The most fields in the key of an index. */
+#define RELICS_MAX_KEY_FIELDS 4
+
 /* A set of the entities that may have changed since it was last polled. */
 typedef struct relics_tracker relics_tracker;
 
-/* A stored list of a query's matches, which can be searched by the value of one field. */
+/* A stored list of a query's matches, which can be searched by the values of some fields. */
 typedef struct relics_index relics_index;
 
 /* The result of a poll. It can name entities that did not change, but never omits one that did. */
@@ -50,6 +53,8 @@ typedef struct relics_index_desc {
     size_t watch_count;                /* The number of types in `watches`. */
     const relics_type *key_type; /* The type that holds the key; NULL for an index with no key. */
     const char *key_field;       /* The name of the field that relics_index_find() looks up. */
+    /* The names of further fields of `key_type` in the key, up to the first NULL. */
+    const char *more_key_fields[RELICS_MAX_KEY_FIELDS - 1];
 } relics_index_desc;
 
 /* Creates an index of a query's matches. The caller destroys it, before or after the world. */
@@ -70,6 +75,12 @@ RELICS_API relics_status relics_index_contains(relics_index *index, relics_entit
  * stays valid until the next call on the index, or relics_world_compact(). */
 RELICS_API relics_status relics_index_find(relics_index *index, const void *key,
                                            const relics_entity **entities, size_t *count);
+
+/* As relics_index_find(), for a key of any number of fields. `values` has the address of a value
+ * for each of them, and `value_count` must be their number. */
+RELICS_API relics_status relics_index_find_by(relics_index *index, const void *const *values,
+                                              size_t value_count, const relics_entity **entities,
+                                              size_t *count);
 
 #ifdef __cplusplus
 }

@@ -6,7 +6,7 @@
 /* Whether a row may fail the term although its table matches and the program does not check it. */
 static bool needs_filter(const relics_term *term) {
     return term->op != RELICS_YIELD && term->op != RELICS_OPTIONAL &&
-           (term->via || term->op == RELICS_INCOMING || rl_type_is(term->type, RELICS_SPARSE));
+           (term->via || rl_term_is_incoming(term) || rl_type_is(term->type, RELICS_SPARSE));
 }
 
 bool rl_programs_can_filter(const rl_plan *plan) {
@@ -159,8 +159,8 @@ static bool edges_are_unaffected(const rl_frame *frame, uint32_t slot) {
 static void filter_by_edges(rl_frame *frame, const relics_term *term, rl_mask *undecided) {
     const rl_graph *graph = &frame->world->store.graph;
     const relics_entity *entities = frame->span.table->entities + frame->base;
-    relics_direction side = term->op == RELICS_INCOMING ? RELICS_IN : RELICS_OUT;
-    bool wanted = term->op != RELICS_WITHOUT;
+    relics_direction side = rl_term_is_incoming(term) ? RELICS_IN : RELICS_OUT;
+    bool wanted = !rl_term_is_negated(term);
     if (term->via || term->op == RELICS_ONE_OF || term->op == RELICS_CHANGED) {
         *undecided = frame->block.live;
         return;
