@@ -92,13 +92,14 @@ static void attach_registry(lua_State *L, rlua_state *state, relics_registry *re
 /* Runs protected. Its argument is the host's registry as a light userdata, or nil for a new one. */
 static int build_library(lua_State *L) {
     static void (*const openers[])(lua_State *, rlua_state *) = {
-        rlua_open_guards,       rlua_open_worlds,    rlua_open_reports, rlua_open_entities,
-        rlua_open_spawning,     rlua_open_values,    rlua_open_types,   rlua_open_fields,
-        rlua_open_declarations, rlua_open_views,     rlua_open_arrays,  rlua_open_edges,
-        rlua_open_walks,        rlua_open_terms,     rlua_open_queries, rlua_open_bulk,
-        rlua_open_iterators,    rlua_open_columns,   rlua_open_indexes, rlua_open_systems,
-        rlua_open_ticks,        rlua_open_observers, rlua_open_cursors, rlua_open_each,
-        rlua_open_instances,    rlua_open_disabling, rlua_open_timers,  rlua_open_tasks,
+        rlua_open_guards,       rlua_open_worlds,    rlua_open_reports,  rlua_open_entities,
+        rlua_open_spawning,     rlua_open_values,    rlua_open_types,    rlua_open_fields,
+        rlua_open_declarations, rlua_open_views,     rlua_open_arrays,   rlua_open_edges,
+        rlua_open_walks,        rlua_open_terms,     rlua_open_queries,  rlua_open_bulk,
+        rlua_open_iterators,    rlua_open_columns,   rlua_open_indexes,  rlua_open_systems,
+        rlua_open_ticks,        rlua_open_observers, rlua_open_cursors,  rlua_open_each,
+        rlua_open_instances,    rlua_open_disabling, rlua_open_patterns, rlua_open_timers,
+        rlua_open_tasks,
     };
     static const luaL_Reg native[] = {{"raise", native_raise}, {NULL, NULL}};
     relics_registry *registry = lua_touserdata(L, 1);

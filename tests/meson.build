@@ -4,6 +4,7 @@ core_tests = [
   'entities',
   'graph',
   'paths',
+  'patterns',
   'queries',
   'schedule',
   'snapshot',

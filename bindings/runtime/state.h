@@ -36,6 +36,7 @@ typedef enum rlua_class {
     RLUA_OBSERVER,
     RLUA_TASK,
     RLUA_GUARD,
+    RLUA_PATTERN,
     RLUA_CLASSES
 } rlua_class;
 

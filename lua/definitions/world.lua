@@ -174,10 +174,15 @@ function World:path(from, to, relationship, options) end
 ---@return relics.Query
 function World:query(...) end
 
+--- Makes a reusable pattern: a join whose clauses share variables.
+---@param clauses relics.Clause[]
+---@return relics.Pattern
+function World:match(clauses) end
+
 ---@class relics.IndexOptions
 ---@field materialized? boolean The index stores its members, and updates them as fields change.
 ---@field watches? (relics.Component|relics.Relationship)[] Further types that its query's predicates read.
----@field key? [relics.Component, string] The field that `find` looks up.
+---@field key? [relics.Component, string, string?, string?, string?] The fields that `find` looks up.
 
 --- Names a query's matches, in the place of any index of the same name.
 ---@param name string

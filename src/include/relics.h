@@ -16,6 +16,7 @@
 #include "relics/entity.h"
 #include "relics/graph.h"
 #include "relics/observe.h"
+#include "relics/pattern.h"
 #include "relics/query.h"
 #include "relics/schedule.h"
 #include "relics/snapshot.h"

@@ -86,6 +86,26 @@ static relics_status clone_hero(scene *s) {
     return relics_clone(s->f.world, s->hero, &(relics_entity){0});
 }
 
+static relics_status disable_hero(scene *s) {
+    return relics_disable(s->f.world, s->hero);
+}
+
+static relics_status enable_by_tag(scene *s) {
+    return relics_remove(s->f.world, s->hero, relics_disabled(s->f.registry));
+}
+
+static relics_status match_pattern(scene *s) {
+    relics_clause below = {{.variable = "part"}, s->f.child_of, {.entity = s->hero}, true, false};
+    relics_pattern *pattern = NULL;
+    size_t count = 0;
+    relics_status status = relics_pattern_create(
+        s->f.world, &(relics_pattern_desc){.clauses = &below, .clause_count = 1}, &pattern);
+    status = status == RELICS_OK ? relics_pattern_match(pattern, NULL, &count) : status;
+    assert_true(status != RELICS_OK || count == CROWD);
+    relics_pattern_release(pattern);
+    return status;
+}
+
 static relics_status tag_all(scene *s) {
     return relics_query_set(s->placed, VALUES(bare(s->f.tag), edge(s->f.knows, s->hero)));
 }
@@ -327,6 +347,9 @@ static const struct {
     STEP(own_mesh),
     STEP(patch_hero),
     STEP(clone_hero),
+    STEP(disable_hero),
+    STEP(enable_by_tag),
+    STEP(match_pattern),
     STEP(tag_all),
     STEP(loop_sorted),
     STEP(ask_sorted),

@@ -17,6 +17,8 @@ local function objects(s)
   end
   chosen.task, s.timer = s.world:start(relics.wait, s.entity), s.world:after(1, s.event, s.entity)
   chosen.nextField, chosen.nextElement = pairs(s.view), (pairs(s.array))
+  chosen.pattern = s.world:match { { "fan", s.Likes, "idol" } }
+  chosen.nextAnswer = chosen.pattern:iter()
   chosen.nextCell = pairs(s.column)
   chosen.nextReached, s.walk = s.world:traverse(s.child, s.Likes)
   return chosen
@@ -93,6 +95,9 @@ local calls = {
   end,
   ["world:path"] = function(s) return s.child, s.entity, s.Likes, { weight = "x", direction = "out", filter = yes } end,
   ["world:query"] = function(s) return s.Thing, s.via, s.targeting end,
+  ["world:match"] = function(s)
+    return { { "a", s.Thing }, { "a", s.Likes, s.entity, transitive = true, absent = true } }
+  end,
   ["world:createIndex"] = function(s)
     return "other", s.filtered, { materialized = true, watches = { s.Mesh }, key = { s.Thing, "text" } }
   end,
@@ -156,6 +161,9 @@ local calls = {
   nextReached = function(s) return s.walk end,
 
   ["query:withIncoming"] = function(s) return s.Likes, s.child end,
+  ["query:withoutIncoming"] = function(s) return s.Likes, s.child end,
+  ["query:thenBy"] = function(s) return s.Thing, "x", "desc" end,
+  ["pattern:where"] = function() return yes end,
   ["query:fromPrefab"] = function() return "unit" end,
   ["query:where"] = function() return yes end,
   ["query:withIndex"] = function(s) return s.index end,
@@ -179,6 +187,9 @@ local calls = {
 }
 for name in ("target outgoing incoming countOutgoing countIncoming"):gmatch "%a+" do
   calls["entity:" .. name] = function(s) return s.Likes end
+end
+for name in ("iter count first"):gmatch "%a+" do
+  calls["pattern:" .. name] = function(s) return { idol = s.entity } end
 end
 for name in ("with without any"):gmatch "%a+" do
   calls["query:" .. name] = function(s) return s.Tag, s.targeting end

@@ -40,6 +40,13 @@ local calls = {
     local query = s.world:query(s.via, s.optional, s.targeting):withIndex(s.index):withoutIndex { s.entity }
     return query:first(), query:entities(), query:count(), query:contains(s.child), tostring(query)
   end,
+  pattern = function(s)
+    local pattern = s.world:match { { "fan", s.Likes, "idol", transitive = true }, { s.entity, s.Thing } }
+    pattern = pattern:where(tostring):includeDisabled()
+    local step = pattern:iter { fan = s.child }
+    drain(pattern:iter())
+    return pattern:count(), pattern:first(), step(), s.entity:disable():enable()
+  end,
   iter = function(s)
     for _, thing, mesh in s.world:query(s.Thing, s.Mesh):iter() do
       thing.text, mesh.text, thing.data = tostring(thing), tostring(mesh), thing.data

@@ -46,6 +46,13 @@ atomic("query", function()
   local query = world:query(Position, relics.optional(Hero), relics.via(ChildOf, Position)):without(Tag)
   assert(#query:where(tostring):withIndex({ b, c }):sortedBy(Position, "x"):parentsFirst(ChildOf):entities() == 2)
 end)
+atomic("pattern", function()
+  local pattern = world:match({ { "x", ChildOf, "y", transitive = true }, { "y", Position } }):where(tostring)
+  local step = pattern:includeDisabled():iter { y = a }
+  assert(step() and pattern:first() and pattern:count() == 3)
+end)
+atomic("disable", function() a:disable() end)
+atomic("disable by the tag", function() a:set(relics.Disabled) end)
 atomic("compiled loop", function()
   local count, exits = 0, 0
   for entity in placed:iter() do
