@@ -79,16 +79,23 @@ static void begin_join(lua_State *L, rlua_loop *loop, bool current) {
     }
 }
 
-/* Pushes the entities of the join's answer, and returns their number. */
-static int push_answer(lua_State *L, const rlua_loop *loop) {
+/* Pushes the entities of the join's answer, and returns their number. `handles` is the index of the
+ * world's Lua table of handles. */
+static int push_answer(lua_State *L, const rlua_loop *loop, int handles) {
     relics_entity answer[RELICS_MAX_VARIABLES];
     int count = (int)loop->join->pattern->variable_count;
     for (int i = 0; i < count; i++) {
         answer[i] = loop->join->values[i];
     }
-    luaL_checkstack(L, 2 * count + LUA_MINSTACK, NULL);
+    if (RL_UNLIKELY(count > LUA_MINSTACK / 4)) {
+        luaL_checkstack(L, 2 * count + LUA_MINSTACK, NULL);
+    }
     for (int i = 0; i < count; i++) {
-        rlua_push_handle(L, loop->world, answer[i]);
+        /* Unless the world is locked, a finalizer may have given the slot to another entity. */
+        if (lua_rawgeti(L, handles, relics_slot_of(answer[i])) == LUA_TNIL || !loop->locked) {
+            lua_pop(L, 1);
+            rlua_push_handle(L, loop->world, answer[i]);
+        }
     }
     return count;
 }
@@ -136,9 +143,9 @@ static bool find_answer(lua_State *L, rlua_loop *loop) {
 
 /* Pushes the next answer that passes the predicates at `where`, and returns how many values that
  * is; zero at the end. An answer that has no variables is `true`. */
-static int push_next(lua_State *L, rlua_loop *loop, int where) {
+static int push_next(lua_State *L, rlua_loop *loop, int where, int handles) {
     while (find_answer(L, loop)) {
-        int count = push_answer(L, loop);
+        int count = push_answer(L, loop, handles);
         if (!loop->has_predicates || passes_predicates(L, where, count)) {
             if (!count) {
                 lua_pushboolean(L, true);
@@ -150,18 +157,20 @@ static int push_next(lua_State *L, rlua_loop *loop, int where) {
     return 0;
 }
 
-/* The iterator. Its upvalues are the loop, the pattern and the predicates. */
+/* The iterator. Its upvalues are the loop, the handles, the predicates and the pattern. */
 static int step(lua_State *L) {
     rlua_loop *loop = lua_touserdata(L, RLUA_STEP_LOOP);
     if (RL_UNLIKELY(!loop->locked)) {
-        rlua_pattern *pattern = lua_touserdata(L, lua_upvalueindex(2));
+        rlua_pattern *pattern = lua_touserdata(L, lua_upvalueindex(4));
         rlua_loop_prepare_step(L, loop, &pattern->for_hint);
         if (loop->has_predicates) {
             rlua_time_calls(L);
         }
     }
-    int count = push_next(L, loop, RLUA_STEP_WHERE);
-    charge_work(L, loop->join);
+    int count = push_next(L, loop, RLUA_STEP_WHERE, RLUA_STEP_HANDLES);
+    if (loop->world->state->limits) {
+        charge_work(L, loop->join); /* The script may break out of the loop. */
+    }
     if (!count) {
         rlua_loop_close(L, loop, false);
         lua_pushnil(L);
@@ -183,19 +192,23 @@ static int pattern_iter(lua_State *L) {
         rlua_loop_hold_ids(L, loop, 3);
     }
     lua_pushvalue(L, 3);
-    lua_pushvalue(L, 1);
+    rlua_push_from(L, world->ref_stack, RLUA_WORLD_HANDLES);
     lua_getiuservalue(L, 1, RLUA_PATTERN_WHERE);
-    lua_pushcclosure(L, step, 3);
+    lua_pushvalue(L, 1);
+    lua_pushcclosure(L, step, 4);
     lua_pushnil(L);
     lua_pushnil(L);
     lua_pushvalue(L, 3);
     return 4;
 }
 
-/* Begins the body of a locked search, and pushes the predicates at stack index 3. */
+/* The stack of a locked search, after the pattern and the bound variables. */
+enum { WHERE = 3, HANDLES };
+
 static void begin_search(lua_State *L, rlua_loop *loop, bool current) {
     begin_join(L, loop, current);
     lua_getiuservalue(L, 1, RLUA_PATTERN_WHERE);
+    rlua_push_from(L, loop->world->ref_stack, RLUA_WORLD_HANDLES);
     if (loop->has_predicates) {
         rlua_time_calls(L);
     }
@@ -205,8 +218,9 @@ static void count_answers(lua_State *L, void *argument) {
     rlua_loop *loop = argument;
     lua_Integer count = 0;
     begin_search(L, loop, false);
-    for (; loop->has_predicates ? push_next(L, loop, 3) != 0 : find_answer(L, loop); count++) {
-        lua_settop(L, 3);
+    for (; loop->has_predicates ? push_next(L, loop, WHERE, HANDLES) != 0 : find_answer(L, loop);
+         count++) {
+        lua_settop(L, HANDLES);
     }
     lua_settop(L, 0);
     lua_pushinteger(L, count);
@@ -215,12 +229,12 @@ static void count_answers(lua_State *L, void *argument) {
 static void find_first(lua_State *L, void *argument) {
     rlua_loop *loop = argument;
     begin_search(L, loop, true);
-    if (!push_next(L, loop, 3)) {
+    if (!push_next(L, loop, WHERE, HANDLES)) {
         lua_pushnil(L);
     }
     charge_work(L, loop->join);
-    lua_rotate(L, 1, -3);
-    lua_pop(L, 3);
+    lua_rotate(L, 1, -HANDLES);
+    lua_pop(L, HANDLES);
 }
 
 static int run_search(lua_State *L, rlua_body body) {

@@ -57,20 +57,21 @@ static inline const rl_table *committed_table(const rl_store *store, relics_enti
     return record && !(record->state & RL_RECORD_DYING) ? rl_table_of(store, record) : NULL;
 }
 
-/* Whether a variable may take an entity. */
-static inline bool is_eligible(const relics_pattern *pattern, relics_entity entity) {
+/* As committed_table(), but NULL unless a variable may take the entity. */
+static inline const rl_table *eligible_table(const relics_pattern *pattern, relics_entity entity) {
     const rl_table *table = committed_table(&pattern->world->store, entity);
-    return table && !(pattern->skips_disabled && rl_table_is_disabled(table));
+    return table && pattern->skips_disabled && rl_table_is_disabled(table) ? NULL : table;
 }
 
 /* Whether a clause holds at the last commit. `newest` is the operand that was bound last. */
-static inline bool holds(rl_join *join, const rl_clause *clause, uint32_t newest) {
+static bool holds(rl_join *join, const rl_clause *clause, uint32_t newest) {
     const rl_store *store = &join->pattern->world->store;
     relics_entity subject = join->values[clause->ends[RELICS_OUT]];
     relics_entity object = join->values[clause->ends[RELICS_IN]];
     const rl_table *table = committed_table(store, subject);
     bool found;
-    if (clause->type->role == RELICS_COMPONENT) {
+    join->work++;
+    if (!clause->is_edge) {
         found = table && rl_signature_find(table, clause->type, 0);
     } else if (!table || !committed_table(store, object)) {
         found = false;
@@ -90,13 +91,12 @@ static bool all_hold(rl_join *join) {
     const relics_pattern *pattern = join->pattern;
     bool ok = true;
     for (uint32_t i = 0; ok && i < pattern->variable_count; i++) {
-        ok = !(join->bound & rl_operand_bit(i)) || is_eligible(pattern, join->values[i]);
+        ok = !(join->bound & rl_operand_bit(i)) || eligible_table(pattern, join->values[i]);
     }
     for (uint32_t i = 0; ok && i < pattern->clause_count; i++) {
         const rl_clause *clause = &pattern->clauses[i];
         ok = (clause->operands & ~join->bound) || holds(join, clause, clause->ends[RELICS_OUT]);
     }
-    join->work += pattern->clause_count;
     return ok;
 }
 
@@ -113,7 +113,7 @@ static bool survives_stage(rl_join *join) {
         const rl_clause *clause = &pattern->clauses[i];
         relics_entity subject = join->values[clause->ends[RELICS_OUT]];
         relics_entity object = join->values[clause->ends[RELICS_IN]];
-        bool found = clause->type->role == RELICS_COMPONENT
+        bool found = !clause->is_edge
                          ? relics_has(world, subject, clause->type)
                          : object && relics_has_edge(world, subject, clause->type, object);
         ok = clause->transitive || found != clause->absent;
@@ -146,8 +146,9 @@ static void open_level(rl_join *join) {
     level->at = level->test_count = 0;
     for (uint32_t i = 0; i < pattern->clause_count; i++) {
         const rl_clause *clause = &pattern->clauses[i];
-        if ((clause->operands & bit) && !(clause->operands & ~join->bound) &&
-            clause != level->follows) {
+        /* A scan gives only entities that meet the clauses about components. */
+        bool is_met = level->follows ? clause == level->follows : !clause->is_edge;
+        if ((clause->operands & bit) && !(clause->operands & ~join->bound) && !is_met) {
             level->tests[level->test_count++] = (uint8_t)i;
         }
     }
@@ -167,8 +168,9 @@ static void close_level(rl_join *join) {
     join->bound &= ~rl_operand_bit(level->variable);
 }
 
-/* Binds the level's variable to its next value; false if there is none. */
-static inline bool take_value(rl_join *join, rl_join_level *level) {
+/* Gives the values that a level has ready, fetching more if it has none; false at its end. */
+static inline bool next_values(rl_join *join, rl_join_level *level, const relics_entity **values,
+                               uint32_t *end) {
     if (level->scans) {
         rl_loop *loop = &level->loop;
         if (level->at == loop->first + loop->count) {
@@ -177,7 +179,8 @@ static inline bool take_value(rl_join *join, rl_join_level *level) {
             }
             level->at = loop->first;
         }
-        join->values[level->variable] = loop->table->entities[level->at++];
+        *values = loop->table->entities;
+        *end = loop->first + loop->count;
         return true;
     }
     const rl_reach *reach = &level->reach;
@@ -188,18 +191,33 @@ static inline bool take_value(rl_join *join, rl_join_level *level) {
         }
         expand(join, level);
     }
-    join->values[level->variable] = reach->found.items[level->at++];
+    *values = reach->found.items;
+    *end = reach->found.count;
     return true;
 }
 
-static inline bool passes_tests(rl_join *join, const rl_join_level *level) {
+/* Binds the level's variable to the next of those values that passes its tests. False if none does,
+ * or the slice ends first. */
+static inline bool bind_value(rl_join *join, rl_join_level *level, const relics_entity *values,
+                              uint32_t end) {
     const relics_pattern *pattern = join->pattern;
-    bool ok = is_eligible(pattern, join->values[level->variable]);
-    for (uint32_t i = 0; ok && i < level->test_count; i++) {
-        ok = holds(join, &pattern->clauses[level->tests[i]], level->variable);
+    const uint8_t *tests_end = level->tests + level->test_count;
+    while (level->at < end && join->work++ < RL_JOIN_SLICE) {
+        relics_entity entity = join->values[level->variable] = values[level->at++];
+        const rl_table *table = eligible_table(pattern, entity);
+        const uint8_t *test = level->tests;
+        for (; table && test < tests_end; test++) {
+            const rl_clause *clause = &pattern->clauses[*test];
+            if (clause->is_edge ? !holds(join, clause, level->variable)
+                                : !rl_signature_find(table, clause->type, 0) != clause->absent) {
+                break;
+            }
+        }
+        if (table && test == tests_end) {
+            return true;
+        }
     }
-    join->work += 1 + level->test_count;
-    return ok;
+    return false;
 }
 
 /* Forgets what a commit or a load may have made untrue. */
@@ -230,9 +248,11 @@ rl_join_result rl_join_next(rl_join *join) {
                                        : RL_JOIN_DONE;
         }
         rl_join_level *level = &join->levels[join->depth - 1];
-        bool has_value = take_value(join, level);
-        is_consistent = has_value && passes_tests(join, level);
-        if (!has_value) {
+        const relics_entity *values;
+        uint32_t end;
+        bool has_values = next_values(join, level, &values, &end);
+        is_consistent = has_values && bind_value(join, level, values, end);
+        if (!has_values) {
             close_level(join);
         }
     }

@@ -77,11 +77,10 @@ static void add_clause(relics_pattern *pattern, const relics_clause *given) {
     for (; at && !given->transitive && pattern->clauses[at - 1].transitive; at--) {
         pattern->clauses[at] = pattern->clauses[at - 1];
     }
-    pattern->clauses[at] = (rl_clause){given->type,
-                                       rl_operand_bit(subject) | rl_operand_bit(object),
-                                       {subject, object},
-                                       given->transitive,
-                                       given->absent};
+    pattern->clauses[at] =
+        (rl_clause){given->type,       rl_operand_bit(subject) | rl_operand_bit(object),
+                    {subject, object}, is_set(given->object),
+                    given->transitive, given->absent};
     pattern->skips_disabled &= !rl_is_disabling_tag(given->type);
 }
 
@@ -109,7 +108,7 @@ static void find_upstream(relics_pattern *pattern) {
     for (uint32_t pass = 0; pass < pattern->clause_count; pass++) {
         for (uint32_t i = 0; i < pattern->clause_count; i++) {
             const rl_clause *clause = &pattern->clauses[i];
-            if (rl_clause_links(clause)) {
+            if (clause->is_edge && !clause->absent) {
                 operands[clause->ends[RELICS_IN]].upstream |=
                     operands[clause->ends[RELICS_OUT]].upstream;
             }
@@ -123,8 +122,7 @@ static relics_status make_query(relics_pattern *pattern, uint32_t variable) {
     bool is_required = false;
     for (uint32_t i = 0; i < pattern->clause_count; i++) {
         const rl_clause *clause = &pattern->clauses[i];
-        if (clause->ends[RELICS_OUT] == variable &&
-            (!clause->absent || clause->type->role == RELICS_COMPONENT)) {
+        if (clause->ends[RELICS_OUT] == variable && (!clause->absent || !clause->is_edge)) {
             terms[desc.term_count++] = (relics_term){
                 .type = clause->type, .op = clause->absent ? RELICS_WITHOUT : RELICS_WITH};
             is_required |= !clause->absent;

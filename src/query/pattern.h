@@ -28,13 +28,9 @@ typedef struct rl_clause {
     const relics_type *type; /* The component or relationship. */
     rl_operand_set operands; /* The set of its `ends`. */
     uint8_t ends[2]; /* By side, its subject and object. A component has the subject twice. */
+    bool is_edge;    /* The type is a relationship. */
     bool transitive, absent; /* As in relics_clause. */
 } rl_clause;
-
-/* Whether a clause requires an edge or a path, which a join can follow. */
-static inline bool rl_clause_links(const rl_clause *clause) {
-    return !clause->absent && clause->type->role == RELICS_RELATIONSHIP;
-}
 
 /* A variable, or one mention of a constant entity. */
 typedef struct rl_pattern_operand {
@@ -111,14 +107,14 @@ typedef struct rl_path_test {
 
 /* The search for one variable's values. */
 typedef struct rl_join_level {
-    uint8_t variable;                  /* The variable that it binds. */
-    uint8_t test_count;                /* The length of `tests`. */
-    uint8_t tests[RELICS_MAX_CLAUSES]; /* The clauses that a value must meet. */
-    const rl_clause *follows;          /* The clause whose edges give the values, or NULL. */
-    bool scans;                        /* The values come from `loop`, and not from `reach`. */
-    uint32_t at;                       /* The next position in `reach.found`, or row of the span. */
-    rl_reach reach;                    /* The values from edges, or from a detached loop. */
-    rl_loop loop;                      /* The loop over the variable's query. */
+    uint8_t variable; /* The variable that it binds. */
+    /* The clauses that a value must meet, in the pattern's order, and how many there are. */
+    uint8_t tests[RELICS_MAX_CLAUSES], test_count;
+    const rl_clause *follows; /* The clause whose edges give the values, or NULL. */
+    bool scans;               /* The values come from `loop`, and not from `reach`. */
+    uint32_t at;              /* The next position in `reach.found`, or row of the span. */
+    rl_reach reach;           /* The values from edges, or from a detached loop. */
+    rl_loop loop;             /* The loop over the variable's query. */
 } rl_join_level;
 
 /* What is known of the number of entities or edges that have a clause's type. */
