@@ -80,6 +80,15 @@ function attachments.from(holder, only)
   return edges
 end
 
+--- Returns the private edges of a child that is attached to `holder`: `HeldBy`, and with `cascades` `DiesWith`.
+---@param holder relics.Entity|relics.Ref
+---@param edgeType relics.Relationship
+---@param cascades boolean
+---@return relics.Value, relics.Value?
+function attachments.edgesBack(holder, edgeType, cascades)
+  return HeldBy(holder, edgeType:name()), cascades and DiesWith(holder) or nil
+end
+
 --- Attaches `child` to `holder`, and removes the edge by which it was attached before. With `cascades`, despawning the
 --- holder will despawn the child.
 ---@param holder relics.Entity
@@ -92,10 +101,11 @@ function attachments.link(holder, child, edgeType, fields, cascades)
   local oldHolder = old and old.source
   holder:set(edgeType(child, fields))
   if oldHolder and oldType and (oldHolder ~= holder or oldType ~= edgeType) then oldHolder:remove(oldType, child) end
-  if cascades then
-    child:set(HeldBy(holder, edgeType:name()), DiesWith(holder))
+  local heldBy, diesWith = attachments.edgesBack(holder, edgeType, cascades)
+  if diesWith then
+    child:set(heldBy, diesWith)
   else
-    child:set(HeldBy(holder, edgeType:name())):remove(DiesWith)
+    child:set(heldBy):remove(DiesWith)
   end
 end
 

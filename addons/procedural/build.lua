@@ -1,20 +1,24 @@
 ---@meta relics.addons.procedural.build
---- Spawns the tree of blueprints that plan.lua has worked out. The world can still refuse a step, and then the entities
---- and prefabs that were made so far are removed again.
+--- Spawns the tree of blueprints that plan.lua has worked out. It is one group for `world:spawnGroup`, so the core
+--- spawns it as it does a prefab's tree: whole or not at all. If that fails, the prefabs made for it are removed again.
+local attachments = require "relics.addons.procedural.attachments"
 local plan = require "relics.addons.procedural.plan"
+local relics = require "relics"
 local support = require "relics.addons.support"
 
 local build = {}
 
---- Attaches a child to its holder by an edge of type `R`, with the fields in `edge`.
----@alias relics.procedural.Link fun(holder: relics.Entity, child: relics.Entity, R: relics.Relationship, edge?: table)
+--- Returns whether a child that is attached by an edge of type `R` dies with its holder.
+---@alias relics.procedural.Cascades fun(R: relics.Relationship): boolean
 
 --- The state of one spawn, including what must be undone if it fails.
 ---@class relics.procedural.Job
 ---@field world relics.World The world to spawn in.
 ---@field hasBase table<string, true> The names of the world's prefabs to which the registry has given a base prefab.
----@field link relics.procedural.Link Makes each attachment's edge.
----@field spawned (relics.Entity|false)[] The entities so far, the root first. False stands for a failed spawn.
+---@field cascades relics.procedural.Cascades Is asked about each attachment.
+---@field members any[][] The group's members, the root first.
+---@field blueprints relics.procedural.Blueprint[] The blueprint of each member.
+---@field spawned relics.Entity[] The members' entities, once there are any.
 ---@field prepared table<string, boolean> For each prefab that has been prepared, whether this spawn created it.
 ---@field node? relics.procedural.Node The definition or attachment that is being built, for error messages.
 
@@ -46,28 +50,45 @@ local function preparePrefab(job, blueprint)
   end
 end
 
+--- Adds a blueprint and its children to the group.
 ---@param job relics.procedural.Job
 ---@param blueprint relics.procedural.Blueprint
----@return relics.Entity
-local function spawn(job, blueprint)
+---@return any[] member
+local function addMember(job, blueprint)
   job.node = blueprint.definition or blueprint.attachment
   preparePrefab(job, blueprint)
-  local index = #job.spawned + 1
-  job.spawned[index] = false -- Growing the array can fail, so do it before there is an entity to lose.
-  local entity = job.world:spawn(blueprint.name, table.unpack(blueprint.values))
-  job.spawned[index] = entity
+  local position, member = #job.members + 1, { blueprint.name, table.unpack(blueprint.values) }
+  job.members[position], job.blueprints[position] = member, blueprint
   for _, each in ipairs(blueprint.children) do
-    local child = spawn(job, each)
+    local holder, held = relics.ref(position), relics.ref(#job.members + 1)
+    local child = addMember(job, each)
     job.node = each.attachment
-    job.link(entity, child, each.edgeType, each.edgeFields)
+    member[#member + 1] = each.edgeType(held, each.edgeFields)
+    local heldBy, diesWith = attachments.edgesBack(holder, each.edgeType, job.cascades(each.edgeType))
+    child[#child + 1] = heldBy
+    child[#child + 1] = diesWith
   end
-  return entity
+  return member
+end
+
+--- Spawns the group. If the world refuses a member, the error is about that member's definition or attachment.
+---@param job relics.procedural.Job
+local function spawnMembers(job)
+  local ok, result = pcall(job.world.spawnGroup, job.world, job.members)
+  if ok then
+    job.spawned = result
+    return
+  end
+  local head, code, position, cause = tostring(result):match "^(.-relics%[([%l_]+)%]: )member (%d+): (.*)"
+  local blueprint = job.blueprints[tonumber(position) or 1]
+  job.node = code == "invalid_edge" and blueprint.attachment or blueprint.definition or blueprint.attachment
+  error(head and head .. cause or result, 0)
 end
 
 ---@param job relics.procedural.Job
 local function undo(job)
   for _, entity in ipairs(job.spawned) do
-    if entity then entity:despawn() end
+    entity:despawn()
   end
   for name, isNew in pairs(job.prepared) do
     if isNew then support.removePrefab(job.world, name) end
@@ -79,13 +100,15 @@ end
 ---@param world relics.World
 ---@param hasBase table<string, true> See `Job.hasBase`. It is updated.
 ---@param blueprint relics.procedural.Blueprint
----@param link relics.procedural.Link
+---@param cascades relics.procedural.Cascades
 ---@param finish fun() The last step, before the commit.
 ---@return relics.Entity root
-function build.tree(world, hasBase, blueprint, link, finish)
-  local job = { world = world, hasBase = hasBase, link = link, spawned = {}, prepared = {} }
+function build.tree(world, hasBase, blueprint, cascades, finish)
+  local job = { world = world, hasBase = hasBase, cascades = cascades }
+  job.members, job.blueprints, job.spawned, job.prepared = {}, {}, {}, {}
   local function steps()
-    spawn(job, blueprint)
+    addMember(job, blueprint)
+    spawnMembers(job)
     finish()
   end
   local isBuilt = false
@@ -97,11 +120,11 @@ function build.tree(world, hasBase, blueprint, link, finish)
     plan.reraiseAt(job.node, cause)
   end)
   if not ok then
-    -- A commit that runs out of memory keeps some of its changes. An observer's error leaves the tree whole.
+    -- A commit that runs out of memory may have dropped the tree. An observer's error leaves it.
     if isBuilt and tostring(problem):find("relics[no_memory]", 1, true) then undo(job) end
     error(problem, 0)
   end
-  return job.spawned[1] --[[@as relics.Entity]]
+  return job.spawned[1]
 end
 
 return build

@@ -226,15 +226,13 @@ function Registry:listPrefabLists() return json.keys(self.lists) end
 
 -- Spawning
 
+--- Starts to watch a type of edge that is about to be used, and returns whether its children die with their holders.
 ---@param registry relics.procedural.Registry
----@param holder relics.Entity
----@param child relics.Entity
 ---@param edgeType relics.Relationship
----@param fields table?
-local function link(registry, holder, child, edgeType, fields)
-  local cascade = registry.cascade
-  attachments.link(holder, child, edgeType, fields, cascade == true or cascade[edgeType] == true)
+---@return boolean cascades
+local function useEdgeType(registry, edgeType)
   watch(registry, edgeType)
+  return registry.cascade == true or registry.cascade[edgeType] == true
 end
 
 --- Spawns a definition with all its attachments, or nothing. Observers see the tree complete.
@@ -249,7 +247,13 @@ function Registry:spawn(name, params)
   local function isPrefab(prefab) return build.isPrefab(world, prefab) end
   local library = { definitions = self.definitions, lists = self.lists, isPrefab = isPrefab, pick = pick }
   local blueprint = plan.make(library, name, params or {})
-  return build.tree(world, self.hasBase, blueprint, function(...) link(self, ...) end, keepPicks)
+  return build.tree(
+    world,
+    self.hasBase,
+    blueprint,
+    function(edgeType) return useEdgeType(self, edgeType) end,
+    keepPicks
+  )
 end
 
 -- Holders and what they hold
@@ -353,7 +357,7 @@ function Registry:attach(holder, child, edgeType, slot)
   if attachments.isWithin(holder, child) then
     raise("cycle", ("%s cannot hold %s, which holds it"):format(holder, child))
   end
-  self.world:defer(function() link(self, holder, child, edgeType, fields) end)
+  self.world:defer(function() attachments.link(holder, child, edgeType, fields, useEdgeType(self, edgeType)) end)
 end
 
 --- Detaches an entity from its holder, so that it no longer dies with the holder. Returns the former holder, or nil.

@@ -1,9 +1,9 @@
-/* The methods that spawn and clone entities, and those that define and read prefabs.
+/* The methods that spawn entities.
  *
- * Observers must not see a new entity until it is complete: it has its handle, `init` has run on
- * it, and a clone has its own Lua tables. Where an observer could run, a scope holds the commit
- * back until then. */
+ * Observers must not see a new entity until it is complete: it has its handle, and `init` has run
+ * on it. Where an observer could run, a scope holds the commit back until then. */
 #include "bindings/api/api.h"
+#include "src/world/prefab.h"
 
 /* If the argument at `*index` is a string, returns it as a prefab's name and advances `*index`.
  * Otherwise returns NULL. */
@@ -108,7 +108,8 @@ static int world_spawn_many(lua_State *L) {
     if ((lua_Unsigned)count > world->core->max_entities) {
         rlua_raise(L, rl_slots_reserve(&world->core->store, SIZE_MAX));
     }
-    rlua_require_time(L, (double)count * MIN_SPAWN_TIME);
+    rlua_require_time(L,
+                      (double)count * (double)rl_tree_size(world->core, prefab) * MIN_SPAWN_TIME);
     relics_entity *ids = init ? lua_newuserdatauv(L, (size_t)count * sizeof *ids, 0) : NULL;
     rlua_value_args values;
     rlua_check_value_args(L, world, first, last, true, &values);
@@ -140,158 +141,8 @@ static int world_spawn_many(lua_State *L) {
     return 0;
 }
 
-/* Replaces the Lua tables in one component or edge of a clone, which it shares with its original,
- * by deep copies. Shared boxes stay shared, and a template is copied anyway when it is first
- * read. */
-static void copy_lua_tables(lua_State *L, const rlua_entity *clone, const relics_type *type,
-                            relics_entity target) {
-    rlua_world *world = clone->world;
-    for (uint32_t column = 0; column < type->schema.column_count; column++) {
-        rl_component_ref ref;
-        if (type->schema.columns[column].kind != RELICS_ANY ||
-            !rl_locate(world->core, clone->live_id, type, target, RL_SEE_PENDING_DELETE, &ref) ||
-            (ref.box && ref.box->refs > 1)) {
-            continue;
-        }
-        if (!(rl_any_in(rl_ref_cell(&ref, column)) & RL_ANY_TEMPLATE)) {
-            rlua_unshare_cell(L, world, &ref, column);
-            lua_pop(L, 1);
-        }
-    }
-}
-
-static void copy_all_lua_tables(lua_State *L, void *argument) {
-    const rlua_entity *clone = argument;
-    size_t count;
-    const relics_type **types = rlua_push_types_of(L, clone, &count);
-    for (size_t i = 0; i < count; i++) {
-        if (types[i]->schema.has_refs && types[i]->role == RELICS_COMPONENT) {
-            copy_lua_tables(L, clone, types[i], 0);
-        } else if (types[i]->schema.has_refs) {
-            size_t edges;
-            const relics_entity *targets =
-                rlua_push_neighbours(L, clone, types[i], RELICS_OUT, &edges);
-            for (size_t edge = 0; edge < edges; edge++) {
-                copy_lua_tables(L, clone, types[i], targets[edge]);
-            }
-            lua_pop(L, 1);
-        }
-    }
-    lua_settop(L, 0);
-}
-
-static void make_clone(lua_State *L, void *argument) {
-    const rlua_entity *original = argument;
-    rlua_world *world = original->world;
-    relics_world *core = world->core;
-    relics_entity id = 0;
-    rlua_new_handle(L, world, 0);
-    rlua_core(L, world);
-    /* If copying fails the clone is despawned, and that must not fail too. */
-    if (!rl_despawn_reserve(core, 1)) {
-        rlua_raise(L, rl_no_memory(core->registry));
-    }
-    uint32_t slot = rlua_offer_handle(L, world, lua_gettop(L));
-    relics_status status;
-    RLUA_CALL(status, world->state, L, relics_clone(core, original->live_id, &id));
-    rlua_entity *clone = rlua_settle_handle(L, world, slot, status == RELICS_OK ? id : 0);
-    rlua_ok(L, status);
-    if (rlua_protect(L, copy_all_lua_tables, clone, 0) != LUA_OK) {
-        relics_despawn(core, id);
-        lua_error(L);
-    }
-}
-
-/* entity:clone() -> entity */
-static int entity_clone(lua_State *L) {
-    rlua_entity *entity = rlua_check(L, 1, RLUA_ENTITY);
-    if (!relics_alive(rlua_core(L, entity->world), entity->live_id)) {
-        rlua_raise_dead(L, entity);
-    }
-    rlua_run_locked(L, entity->world, make_clone, entity, 0);
-    return 1;
-}
-
-/* world:prefab(name, [base], values...) */
-static int world_prefab(lua_State *L) {
-    rlua_world *world = rlua_check_world(L, 1);
-    const char *name = rlua_check_name(L, 2);
-    int first = 3;
-    const char *base = take_prefab(L, &first);
-    rlua_value_args values;
-    rlua_check_value_args(L, world, first, lua_gettop(L), true, &values);
-    RLUA_DO_WITH_TEMP_REFS(
-        world, L, values.temp_refs,
-        relics_prefab_define(world->core, name, base, values.items, values.count));
-    return 0;
-}
-
-/* world:prefabs() -> names */
-static int world_prefabs(lua_State *L) {
-    rlua_world *world = rlua_check_world(L, 1);
-    lua_newtable(L);
-    for (size_t i = 0; lua_pushstring(L, relics_prefab_at(rlua_core(L, world), i)); i++) {
-        lua_rawseti(L, -2, (lua_Integer)i + 1);
-    }
-    lua_pop(L, 1);
-    return 1;
-}
-
-/* A reference to one of a prefab's boxes, which a finalizer could otherwise free. */
-typedef struct retained_box {
-    relics_world *core;
-    rl_box *box;
-} retained_box;
-
-/* Pushes a list of the values of the prefab whose name is at stack index 1. The prefab is looked up
- * again for each value, because a finalizer may have redefined it. */
-static void list_values(lua_State *L, void *argument) {
-    retained_box *retained = argument;
-    rlua_world *world = retained->core->binding.context;
-    const rl_prefab *prefab;
-    lua_newtable(L);
-    for (uint32_t i = 0;; i++) {
-        rlua_ok(L, rl_prefab_named(retained->core, lua_tostring(L, 1), &prefab));
-        if (i >= prefab->values.count) {
-            return;
-        }
-        rl_prefab_value stored = prefab->values.items[i];
-        uint32_t fields = stored.box->type->schema.field_count;
-        bool given[RELICS_MAX_FIELDS];
-        for (uint32_t field = 0; field < fields; field++) {
-            given[field] = stored.given[field];
-        }
-        rl_box_release(retained->core, retained->box);
-        retained->box = rl_box_retain(stored.box);
-        rlua_value *value = rlua_push_value(L, world, stored.box->type, stored.box->data);
-        memcpy(rlua_given(value), given, fields * sizeof(bool));
-        if (stored.target) {
-            rlua_set_endpoints(L, world, 0, stored.target);
-        }
-        lua_rawseti(L, 2, (lua_Integer)i + 1);
-    }
-}
-
-/* world:getPrefab(name) -> values */
-static int world_get_prefab(lua_State *L) {
-    rlua_world *world = rlua_check_world(L, 1);
-    rlua_check_name(L, 2);
-    lua_settop(L, 2);
-    retained_box retained = {.core = world->core};
-    rl_lock(retained.core);
-    int result = rlua_protect(L, list_values, &retained, 1);
-    rl_box_release(retained.core, retained.box);
-    rl_unlock(retained.core);
-    rlua_flush_and_raise(L, world, result);
-    return 1;
-}
-
 void rlua_open_spawning(lua_State *L, rlua_state *state) {
-    static const luaL_Reg world_methods[] = {
-        {"spawn", world_spawn},     {"spawnMany", world_spawn_many}, {"prefab", world_prefab},
-        {"prefabs", world_prefabs}, {"getPrefab", world_get_prefab}, {NULL, NULL},
-    };
-    static const luaL_Reg entity_methods[] = {{"clone", entity_clone}, {NULL, NULL}};
-    rlua_add_methods(L, state, RLUA_WORLD, world_methods);
-    rlua_add_methods(L, state, RLUA_ENTITY, entity_methods);
+    static const luaL_Reg methods[] = {
+        {"spawn", world_spawn}, {"spawnMany", world_spawn_many}, {NULL, NULL}};
+    rlua_add_methods(L, state, RLUA_WORLD, methods);
 }

@@ -104,7 +104,7 @@ void rlua_value_get(lua_State *L, int index, const rlua_field *field) {
         return;
     }
     rlua_value_export(L, index, field);
-    const rlua_entity *entity = field->kind == RELICS_ENTITY ? lua_touserdata(L, -1) : NULL;
+    const rlua_entity *entity = field->kind == RELICS_ENTITY ? rlua_test(L, -1, RLUA_ENTITY) : NULL;
     const relics_type *type = shape->type->core;
     if (entity && type && type->role != RELICS_EVENT &&
         !(entity->world->core && relics_alive(entity->world->core, entity->live_id))) {
@@ -119,6 +119,12 @@ static void put_array(lua_State *L, rlua_value *value, const rlua_field *field) 
     memcpy(value->data + field->offset, elements, field->count * relics_kind_size(field->kind));
 }
 
+/* Whether a ref is on top of the stack, and the value is of a type that a prefab can hold. */
+static bool takes_ref(lua_State *L, const rlua_value *value) {
+    const relics_type *type = value->shape->type->core;
+    return rlua_test(L, -1, RLUA_REF) && type && type->role != RELICS_EVENT;
+}
+
 /* rlua_value_put() for a caller that already has the value and its absolute index. */
 static inline void put_field(lua_State *L, int index, rlua_value *value, const rlua_field *field) {
     bool fits = true;
@@ -129,7 +135,7 @@ static inline void put_field(lua_State *L, int index, rlua_value *value, const r
     } else if (field->kind == RELICS_STRING) {
         fits = lua_type(L, -1) == LUA_TSTRING;
     } else if (field->kind == RELICS_ENTITY) {
-        fits = lua_isnil(L, -1) || rlua_test(L, -1, RLUA_ENTITY);
+        fits = lua_isnil(L, -1) || rlua_test(L, -1, RLUA_ENTITY) || takes_ref(L, value);
     }
     if (!fits) {
         rlua_bad_value(L, -1, checked_type_name(L, value->shape), field);
@@ -254,8 +260,8 @@ int rlua_construct(lua_State *L) {
     const rlua_type *type = rlua_check_type(L, 1);
     bool is_edge = type->core->role == RELICS_RELATIONSHIP;
     rlua_entity *target = is_edge ? rlua_test(L, 2, RLUA_ENTITY) : NULL;
-    /* An id stays a number until a world is given the value. */
-    bool has_target = target || (is_edge && rlua_to_id(L, 2));
+    /* An id or a ref stays as it is until a world is given the value. */
+    bool has_target = target || (is_edge && (rlua_to_id(L, 2) || rlua_test(L, 2, RLUA_REF)));
     int first = has_target ? 3 : 2;
     int at = lua_gettop(L) + 1;
     int sole_argument = at == first + 1 ? lua_type(L, first) : LUA_TNONE;

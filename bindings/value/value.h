@@ -97,12 +97,12 @@ _Noreturn void rlua_bad_value(lua_State *L, int index, const char *owner, const 
 typedef struct rlua_value {
     uint64_t tag;            /* RLUA_TAG(RLUA_VALUE). */
     const rlua_shape *shape; /* The shape that its type had when the value was made. */
-    rlua_entity *target;     /* The target of an edge, unless that is an id; otherwise NULL. */
+    rlua_entity *target;     /* The target of an edge, unless it is an id or a ref; or NULL. */
     unsigned char data[];    /* The type's struct, followed by the flags of rlua_given(). */
 } rlua_value;
 
 /* The first user values of an edge's value: the handles of its target and, if known, its source.
- * The target is a number if the value was made with an id. */
+ * The target is a number if the value was made with an id, and may be a ref. */
 enum { RLUA_VALUE_TARGET = 1, RLUA_VALUE_SOURCE };
 
 /* Returns the size of a value's `data`, flags included, in bytes. */
@@ -157,6 +157,13 @@ void rlua_open_values(lua_State *L, rlua_state *state);
 
 /* value_args.c: the arguments of calls such as `spawn`, `set` and `remove`. */
 
+/* The result of relics.ref(). A value keeps it in the place of an entity's handle. */
+typedef struct rlua_ref {
+    uint64_t tag;    /* RLUA_TAG(RLUA_REF). */
+    uint32_t member; /* The position of a group's member, from 1; zero if it has a path. */
+    char path[];     /* The path from the root of a prefab. */
+} rlua_ref;
+
 /* How many arguments fit in an rlua_value_args itself. */
 enum { RLUA_FEW_VALUES = 16 };
 
@@ -174,6 +181,11 @@ typedef struct rlua_value_args {
  * `any` fields become templates, so that each entity gets a copy of its own. */
 void rlua_check_value_args(lua_State *L, rlua_world *world, int first, int last, bool templates,
                            rlua_value_args *out);
+
+/* As rlua_check_value_args(), for the values of all the entities of a tree or a group. They may be
+ * any number, and may have refs. */
+void rlua_check_tree_args(lua_State *L, rlua_world *world, int first, int last, bool templates,
+                          rlua_value_args *out);
 
 /* Reads the types at the stack indices `first` to `last`, each relationship with an optional target
  * after it. An edge to a dead target is left out. It may push scratch space, but makes no temporary

@@ -59,9 +59,24 @@ static size_t prepare_argument(lua_State *L, rlua_world *world, int index, bool 
     return size;
 }
 
+/* The core's form of the ref on top of the stack, which is in a value of `shape`. */
+static RL_NOINLINE relics_entity convert_ref(lua_State *L, const rlua_world *world,
+                                             const rlua_shape *shape, bool takes_refs) {
+    const rlua_ref *ref = lua_touserdata(L, -1);
+    if (!takes_refs) {
+        rlua_error(L, RELICS_ERR_BAD_VALUE,
+                   "%s has a ref, which can only be an entity field or an edge's target in "
+                   "world:prefab or world:spawnGroup",
+                   shape->type->core->name->text);
+    }
+    relics_entity id = relics_member_ref(ref->member - 1);
+    rlua_ok(L, ref->member ? RELICS_OK : relics_ref(world->core, ref->path, &id));
+    return id;
+}
+
 /* Copies the value at `index` to `data`, with its user values converted to the core's cells. */
 static void convert_fields(lua_State *L, int index, rlua_world *world, bool templates,
-                           unsigned char *data) {
+                           bool takes_refs, unsigned char *data) {
     rlua_value *value = lua_touserdata(L, index);
     const rlua_shape *shape = value->shape;
     memcpy(data, value->data, rlua_value_size(shape));
@@ -70,8 +85,12 @@ static void convert_fields(lua_State *L, int index, rlua_world *world, bool temp
         if (!field->user_value || !rlua_given(value)[i]) {
             continue;
         }
-        lua_getiuservalue(L, index, field->user_value);
-        if (templates && field->kind == RELICS_ANY && rlua_is_plain_table(L, -1)) {
+        if (lua_getiuservalue(L, index, field->user_value) == LUA_TUSERDATA &&
+            RL_UNLIKELY(rlua_test(L, -1, RLUA_REF) != NULL)) {
+            relics_entity ref =
+                convert_ref(L, world, shape, takes_refs && field->kind == RELICS_ENTITY);
+            memcpy(data + field->offset, &ref, sizeof ref);
+        } else if (templates && field->kind == RELICS_ANY && rlua_is_plain_table(L, -1)) {
             relics_any any = rlua_temp_any(L, world, -1) | RL_ANY_TEMPLATE;
             memcpy(data + field->offset, &any, sizeof any);
         } else {
@@ -91,21 +110,24 @@ static relics_entity check_live_target(lua_State *L, const rlua_world *world,
     return target->live_id;
 }
 
-/* Points `out->items` at space for `count` values, and returns `extra` bytes that follow them. */
-static unsigned char *reserve_items(lua_State *L, rlua_value_args *out, int count, size_t extra) {
+static void check_count(lua_State *L, int count) {
     if (count > RELICS_MAX_VALUES) {
         rlua_error(L, RELICS_ERR_LIMIT, "a call takes at most %d values", RELICS_MAX_VALUES);
     }
+}
+
+/* Points `out->items` at space for `count` values, and returns `extra` bytes that follow them. */
+static unsigned char *reserve_items(lua_State *L, rlua_value_args *out, int count, size_t extra) {
     size_t size = (size_t)(count > 0 ? count : 0) * sizeof(relics_value);
     out->count = 0;
     out->items = size + extra <= sizeof out->few ? out->few : lua_newuserdatauv(L, size + extra, 0);
     return (unsigned char *)out->items + size;
 }
 
-void rlua_check_value_args(lua_State *L, rlua_world *world, int first, int last, bool templates,
-                           rlua_value_args *out) {
+static RL_INLINE void check_args(lua_State *L, rlua_world *world, int first, int last,
+                                 bool templates, bool takes_refs, rlua_value_args *out) {
     size_t extra = 0;
-    for (int index = first; index <= last && index - first <= RELICS_MAX_VALUES; index++) {
+    for (int index = first; index <= last; index++) {
         extra += prepare_argument(L, world, index, templates);
     }
     unsigned char *scratch = reserve_items(L, out, last - first + 1, extra);
@@ -122,12 +144,28 @@ void rlua_check_value_args(lua_State *L, rlua_world *world, int first, int last,
         if (shape->has_user_values) {
             data = scratch;
             scratch += scratch_size(shape);
-            convert_fields(L, index, world, templates, data);
+            convert_fields(L, index, world, templates, takes_refs, data);
         }
         relics_entity target = value->target ? check_live_target(L, world, value->target) : 0;
+        if (!target && RL_UNLIKELY(shape->type->core->role == RELICS_RELATIONSHIP)) {
+            lua_getiuservalue(L, index, RLUA_VALUE_TARGET);
+            target = rlua_test(L, -1, RLUA_REF) ? convert_ref(L, world, shape, takes_refs) : 0;
+            lua_pop(L, 1);
+        }
         out->items[out->count++] =
             (relics_value){shape->type->core, data, target, (const bool *)(data + shape->size)};
     }
+}
+
+void rlua_check_value_args(lua_State *L, rlua_world *world, int first, int last, bool templates,
+                           rlua_value_args *out) {
+    check_count(L, last - first + 1);
+    check_args(L, world, first, last, templates, false, out);
+}
+
+void rlua_check_tree_args(lua_State *L, rlua_world *world, int first, int last, bool templates,
+                          rlua_value_args *out) {
+    check_args(L, world, first, last, templates, true, out);
 }
 
 void rlua_check_removals(lua_State *L, rlua_world *world, int first, int last,
@@ -135,6 +173,7 @@ void rlua_check_removals(lua_State *L, rlua_world *world, int first, int last,
     if (last < first) {
         rlua_check_storable(L, first); /* Raises for the missing argument. */
     }
+    check_count(L, last - first + 1);
     reserve_items(L, out, last - first + 1, 0);
     rlua_core(L, world);
     for (int index = first; index <= last; index++) {

@@ -63,9 +63,11 @@ function Entity:remove(type, ...) end
 --- Removes it from the world. It does nothing to a dead entity.
 function Entity:despawn() end
 
---- A new entity with the same components and outgoing edges.
+--- A new entity with the same components and outgoing edges. With `children`, its descendants are copied too, and
+--- fields and edges that pointed into the subtree point at the copies.
+---@param options? { children: boolean? }
 ---@return relics.Entity
-function Entity:clone() end
+function Entity:clone(options) end
 
 --- A copy as plain data.
 ---@return { id: integer, prefab: string?, components: table, relationships: table }
@@ -119,3 +121,8 @@ function Entity:parent() end
 --- Its sources through `relics.ChildOf`, in the order they were linked.
 ---@return relics.Entity[]
 function Entity:children() end
+
+--- Its descendant at a path of names, such as `"turret/gun"`.
+---@param path string
+---@return relics.Entity?
+function Entity:child(path) end

@@ -1,17 +1,17 @@
-/* Prefabs: named lists of components and edges to spawn entities from.
- *
- * A prefab is flattened when it is defined: it holds its base's values too, and a later change to
- * the base does not reach it. Tables, observers and queries refer to a prefab by id, so a name
- * keeps its id even while it is undefined. */
-#include "src/world/spawn_list.h"
+/* A world's prefabs: their names and ids, and the paths of their refs. prefab_define.c builds their
+ * definitions. Tables, observers and queries refer to a prefab by id, so a name keeps its id even
+ * while it is undefined. */
+#include "src/world/prefab.h"
 
-static rl_prefab *find_prefab(const relics_world *world, const char *name) {
+#include "src/world/change.h"
+
+rl_prefab *rl_prefab_find(const relics_world *world, const char *name) {
     uint64_t id = rl_map_get(&world->prefab_ids, (uintptr_t)rl_name_find(world->registry, name));
     return id ? &world->prefabs.items[id - 1] : NULL;
 }
 
 relics_status rl_prefab_id(relics_world *world, const char *name, uint32_t *out) {
-    const rl_prefab *known = find_prefab(world, name);
+    const rl_prefab *known = rl_prefab_find(world, name);
     if (known) {
         *out = known->id;
         return RELICS_OK;
@@ -34,7 +34,7 @@ relics_status rl_prefab_id(relics_world *world, const char *name, uint32_t *out)
 }
 
 relics_status rl_prefab_named(const relics_world *world, const char *name, const rl_prefab **out) {
-    *out = find_prefab(world, name);
+    *out = rl_prefab_find(world, name);
     if (*out && (*out)->defined) {
         return RELICS_OK;
     }
@@ -67,109 +67,103 @@ const char *relics_prefab_at(const relics_world *world, size_t index) {
     return world->prefabs.items[world->prefab_order.items[index] - 1].name->text;
 }
 
-void rl_prefab_values_free(relics_world *world, rl_prefab_values *values) {
-    for (uint32_t i = 0; i < values->count; i++) {
-        const rl_prefab_value *value = &values->items[i];
-        rl_free(&world->heap, value->given, value->box->type->schema.field_count * sizeof(bool));
-        rl_box_release(world, value->box);
+bool rl_prefab_descends_from(const relics_world *world, uint32_t id, uint32_t ancestor) {
+    while (id && id != ancestor) {
+        id = world->prefabs.items[id - 1].base;
     }
-    RL_VEC_FREE(&world->heap, *values);
+    return id != 0;
+}
+
+void rl_prefab_exchange(relics_world *world, rl_prefab *prefab, rl_prefab_values *values) {
+    rl_prefab_values old = prefab->values;
+    prefab->values = *values;
+    *values = old;
+    rl_tree_forget(world, prefab);
+    prefab->version = ++world->prefab_edits;
+    prefab->is_tree = rl_prefab_is_tree(&prefab->values);
+    for (uint32_t i = 0; i < prefab->values.count; i++) {
+        if (prefab->values.items[i].prefab) {
+            world->prefabs.items[prefab->values.items[i].prefab - 1].is_contained = true;
+        }
+    }
 }
 
 void rl_prefab_install(relics_world *world, uint32_t id, rl_prefab_values values) {
     rl_prefab *prefab = &world->prefabs.items[id - 1];
-    rl_prefab_values_free(world, &prefab->values);
-    prefab->values = values;
+    rl_prefab_exchange(world, prefab, &values);
+    rl_prefab_values_free(world, &values);
     if (!prefab->defined) {
         prefab->defined = true;
         RL_APPEND(world->prefab_order, id);
     }
 }
 
-static bool add_value(relics_world *world, rl_prefab_values *list, const rl_spawn_entry *entry) {
-    rl_prefab_value value = {.target = entry->target};
-    if (!RL_RESERVE(&world->heap, *list, 1)) {
-        return false;
-    }
-    value.box = rl_spawn_entry_box(world, entry);
-    if (!value.box) {
-        return false;
-    }
-    uint32_t fields = entry->type->schema.field_count;
-    value.given = fields ? rl_alloc(&world->heap, fields * sizeof(bool)) : NULL;
-    for (uint32_t i = 0; value.given && i < fields; i++) {
-        value.given[i] = rl_spawn_entry_gives(entry, i);
-    }
-    RL_APPEND(*list, value);
-    return value.given || !fields;
-}
-
-/* Finds a box with the same type and content as `fresh` in prefab `id` or its backups, or NULL. */
-static rl_box *former_box(const relics_world *world, uint32_t id, const rl_box *fresh) {
-    const rl_prefab *prefab;
-    for (uint32_t at = 0; (prefab = rl_prefab_or_backup(world, at)) != NULL; at++) {
-        for (uint32_t i = 0; prefab->id == id && i < prefab->values.count; i++) {
-            const rl_prefab_value *old = &prefab->values.items[i];
-            if (old->box->type == fresh->type &&
-                !memcmp(old->box->data, fresh->data, fresh->size)) {
-                return old->box;
-            }
-        }
-    }
-    return NULL;
-}
-
-/* When a prefab is defined again, as in a reload, a shared value that has not changed keeps its old
- * box. Old and new entities then go on sharing one value. */
-static void keep_sharing(relics_world *world, uint32_t id, rl_prefab_value *value) {
-    bool own = rl_type_is(value->box->type, RELICS_SHARED) && value->box->refs == 1;
-    rl_box *kept = own ? former_box(world, id, value->box) : NULL;
-    if (kept) {
-        rl_box_retain(kept);
-        rl_box_release(world, value->box);
-        value->box = kept;
-    }
-}
-
-relics_status relics_prefab_define(relics_world *world, const char *name, const char *base,
-                                   const relics_value *values, size_t count) {
-    const rl_prefab *parent = NULL;
-    uint32_t id = 0;
-    RL_TRY(rl_world_ready(world));
-    RL_TRY(rl_check_values(world, values, count));
-    RL_TRY(rl_prefab_id(world, name, &id));
-    if (base) {
-        RL_TRY(rl_prefab_named(world, base, &parent));
-    }
-    rl_spawn_list merged;
-    if (!rl_spawn_list_build(world, parent, values, count, &merged)) {
-        return rl_no_memory(world->registry);
-    }
-    rl_prefab_values list = {0};
-    RL_EACH_ENTRY(entry, merged) {
-        if (!add_value(world, &list, entry)) {
-            rl_prefab_values_free(world, &list);
-            return rl_no_memory(world->registry);
-        }
-        keep_sharing(world, id, &list.items[list.count - 1]);
-    }
-    rl_prefab_install(world, id, list);
-    return RELICS_OK;
+void rl_prefab_clear(relics_world *world, rl_prefab *prefab) {
+    rl_prefab_values values = {0};
+    rl_prefab_exchange(world, prefab, &values);
+    rl_prefab_values_free(world, &values);
+    prefab->defined = false;
+    prefab->base = 0;
 }
 
 void relics_prefab_remove(relics_world *world, const char *name) {
-    rl_prefab *prefab = find_prefab(world, name);
+    rl_prefab *prefab = rl_prefab_find(world, name);
     if (prefab) {
-        rl_prefab_values_free(world, &prefab->values);
-        prefab->defined = false;
+        rl_prefab_clear(world, prefab);
         RL_VEC_REMOVE(world->prefab_order, prefab->id);
     }
+}
+
+/* Refs. */
+
+relics_status relics_ref(relics_world *world, const char *path, relics_entity *out) {
+    if (world->closed) {
+        return rl_world_ready(world);
+    }
+    if (!path) {
+        return relics_fail(world->registry, RELICS_ERR_BAD_ARGUMENT, "a ref needs a path");
+    }
+    uint64_t number =
+        rl_map_get(&world->ref_numbers, (uintptr_t)rl_name_find(world->registry, path));
+    if (*path && !number) {
+        relics_string *interned;
+        if (!RL_RESERVE(&world->heap, world->ref_paths, 1) ||
+            !rl_map_reserve(&world->heap, &world->ref_numbers, 1)) {
+            return rl_no_memory(world->registry);
+        }
+        RL_TRY(rl_name_create(world->registry, path, &interned));
+        RL_APPEND(world->ref_paths, interned);
+        number = world->ref_paths.count;
+        rl_map_set(&world->ref_numbers, (uintptr_t)interned, number);
+    }
+    *out = (relics_entity)RL_PATH_REF << 32 | number;
+    return RELICS_OK;
+}
+
+const char *rl_ref_path(const relics_world *world, relics_entity id) {
+    uint32_t number = relics_slot_of(id);
+    if (id >> 32 != RL_PATH_REF || number > world->ref_paths.count) {
+        return NULL;
+    }
+    return number ? world->ref_paths.items[number - 1]->text : "";
+}
+
+relics_status rl_check_value_or_ref(const relics_world *world, const relics_value *value) {
+    bool has_ref =
+        rl_is_ref(value->target) && value->type && value->type->role == RELICS_RELATIONSHIP;
+    return has_ref ? rl_check_type(world, value->type) : rl_check_values(world, value, 1);
 }
 
 void rl_prefabs_free(relics_world *world) {
     for (uint32_t i = 0; i < world->prefabs.count; i++) {
         relics_string_release(world->registry, world->prefabs.items[i].name);
+        rl_tree_forget(world, &world->prefabs.items[i]);
     }
+    for (uint32_t i = 0; i < world->ref_paths.count; i++) {
+        relics_string_release(world->registry, world->ref_paths.items[i]);
+    }
+    RL_VEC_FREE(&world->heap, world->ref_paths);
+    rl_map_free(&world->heap, &world->ref_numbers);
     RL_VEC_FREE(&world->heap, world->prefabs);
     RL_VEC_FREE(&world->heap, world->prefab_order);
     rl_map_free(&world->heap, &world->prefab_ids);

@@ -4,6 +4,8 @@
  * edges. The steps are inlined, so that a spawn of one entity from a plain list is compiled without
  * the loops and tests that it cannot need.
  *
+ * A prefab with children or refs goes to tree.c, and comes back through group.c for these steps.
+ *
  * A staged entity has its id at once, and can be read and changed, but has no row until the commit.
  * A spawn that fails after that point is undone by despawning it, which gives no event. */
 #include "src/world/spawn_list.h"
@@ -16,12 +18,7 @@ typedef struct spawn_call {
     relics_entity *out; /* Receives the ids; may be NULL. */
 } spawn_call;
 
-typedef RL_VEC(relics_value) value_list;
-
-/* Checks required fields and targets. It also lists the edges that have a validator, because a
- * validator can overwrite the spawn list. */
-static relics_status check_spawn_list(relics_world *world, rl_spawn_list list,
-                                      value_list *to_validate) {
+relics_status rl_spawn_check(relics_world *world, rl_spawn_list list, bool *validates) {
     RL_EACH_ENTRY(entry, list) {
         const rl_schema *schema = &entry->type->schema;
         for (uint32_t i = 0; schema->has_required && i < schema->field_count; i++) {
@@ -29,15 +26,12 @@ static relics_status check_spawn_list(relics_world *world, rl_spawn_list list,
                 return rl_not_given(entry->type, i);
             }
         }
-        if (entry->target && !relics_alive(world, entry->target)) {
+        if (entry->target && !rl_is_ref(entry->target) && !relics_alive(world, entry->target)) {
             return rl_dead(world, entry->target);
         }
         if (schema->validate) {
             RL_TRY(rl_journal_forbid_callback(world));
-            relics_value edge = {.type = entry->type, .target = entry->target};
-            if (!RL_PUSH(&world->heap, *to_validate, edge)) {
-                return rl_no_memory(world->registry);
-            }
+            *validates = true;
         }
     }
     return RELICS_OK;
@@ -70,7 +64,8 @@ static RL_INLINE bool can_skip_stage(const relics_world *world, rl_spawn_list li
         return false;
     }
     return !rl_is_queried(&world->observers, type) &&
-           (list.is_plain || !rl_spawn_inherits_disabling(&world->store, type, entry->target));
+           (list.is_plain || rl_is_ref(entry->target) ||
+            !rl_spawn_inherits_disabling(&world->store, type, entry->target));
 }
 
 /* Notes where a table has each component of the list; false if it lacks one. */
@@ -145,6 +140,44 @@ static RL_INLINE size_t count_events(const relics_world *world, rl_spawn_list li
     return events;
 }
 
+/* Takes a slot and a row, whose cells are left to the caller, and links the entity's edges. */
+static RL_INLINE relics_entity append_entity(relics_world *world, rl_spawn_list list,
+                                             rl_table *table, const relics_entity *ids) {
+    rl_store *store = &world->store;
+    relics_entity entity = rl_slot_take(store);
+    rl_row_append(store, table, entity);
+    RL_EACH_ENTRY(entry, list) {
+        if (is_edge(list, entry)) {
+            uint32_t target = relics_slot_of(rl_spawn_target(entry->target, ids));
+            rl_edge_link(&store->graph, relics_slot_of(entity), entry->type, target, NULL, 0);
+            rl_track_entity(world, target);
+        }
+    }
+    rl_track_entity(world, relics_slot_of(entity));
+    return entity;
+}
+
+static RL_INLINE void init_row(relics_world *world, rl_spawn_list list, uint32_t row) {
+    RL_EACH_ENTRY(entry, list) {
+        if (!is_edge(list, entry)) {
+            init_component(world, list, entry, row);
+        }
+    }
+}
+
+rl_table *rl_spawn_quiet_table(relics_world *world, rl_spawn_list list, uint32_t prefab) {
+    return rl_prefab_has_audience(&world->observers, prefab) || count_events(world, list)
+               ? NULL
+               : table_for(world, (spawn_call){.list = list, .prefab = prefab});
+}
+
+void rl_spawn_append(relics_world *world, rl_spawn_list list, rl_table *table,
+                     const relics_entity *ids) {
+    append_entity(world, list, table, ids);
+    world->store.live++;
+    init_row(world, list, table->count - 1);
+}
+
 /* Returns false, with no entity made, if the spawn must be staged. */
 static RL_INLINE bool spawn_direct(relics_world *world, spawn_call call) {
     rl_store *store = &world->store;
@@ -163,16 +196,7 @@ static RL_INLINE bool spawn_direct(relics_world *world, spawn_call call) {
     }
     uint32_t first = table->count;
     for (size_t i = 0; i < call.entities; i++) {
-        relics_entity entity = rl_slot_take(store);
-        rl_row_append(store, table, entity);
-        RL_EACH_ENTRY(entry, call.list) {
-            if (is_edge(call.list, entry)) {
-                uint32_t target = relics_slot_of(entry->target);
-                rl_edge_link(&store->graph, relics_slot_of(entity), entry->type, target, NULL, 0);
-                rl_track_entity(world, target);
-            }
-        }
-        rl_track_entity(world, relics_slot_of(entity));
+        relics_entity entity = append_entity(world, call.list, table, NULL);
         if (call.out) {
             call.out[i] = entity;
         }
@@ -181,11 +205,7 @@ static RL_INLINE bool spawn_direct(relics_world *world, spawn_call call) {
     world->clock++;
     world->structure++;
     /* Only the first row is built; the others are copies of it. */
-    RL_EACH_ENTRY(entry, call.list) {
-        if (!is_edge(call.list, entry)) {
-            init_component(world, call.list, entry, first);
-        }
-    }
+    init_row(world, call.list, first);
     if (call.entities > 1) {
         rl_row_replicate(world, table->columns, table->column_count, first, call.entities);
     }
@@ -271,73 +291,29 @@ static RL_INLINE relics_entity stage_spawn(relics_world *world, spawn_call call,
     return entity;
 }
 
-/* Hides a new edge until it has been validated, or shows it again. If either end is pending delete,
- * the edge is hidden already and stays so. */
-static void set_edge_hidden(relics_world *world, relics_entity entity, const relics_value *edge,
-                            bool hidden) {
-    rl_graph *graph = &world->store.graph;
-    uint32_t at =
-        rl_edge_find(graph, relics_slot_of(entity), edge->type, relics_slot_of(edge->target));
-    if (at && relics_alive(world, entity) && relics_alive(world, edge->target)) {
-        rl_edge *entry = &graph->edges.items[at];
-        uint32_t others = entry->flags & ~(uint32_t)RL_EDGE_PENDING_DELETE;
-        rl_edge_set_flags(graph, entry, others | (hidden ? RL_EDGE_PENDING_DELETE : 0));
+bool rl_spawn_stage(relics_world *world, rl_spawn_list list, uint32_t prefab,
+                    const relics_entity *ids) {
+    spawn_call call = {.list = list, .prefab = prefab, .entities = 1};
+    uint32_t width = (uint32_t)(list.end - list.entries);
+    if (!draft_changes(world, call, width)) {
+        return false;
     }
+    for (uint32_t i = 0; i < width; i++) {
+        world->stage.changes.items[world->stage.changes.count + i].edge =
+            relics_slot_of(rl_spawn_target(list.entries[i].target, ids));
+    }
+    stage_spawn(world, call, width);
+    return true;
 }
 
-static relics_status validate_new_edge(relics_world *world, relics_entity entity,
-                                       const relics_value *edge) {
-    rl_component_ref ref;
-    if (!relics_alive(world, entity) ||
-        !rl_locate(world, entity, edge->type, edge->target, RL_SEE_PENDING_DELETE, &ref)) {
-        return RELICS_OK;
-    }
-    rl_box *payload = rl_box_copy(world, &ref);
-    relics_status status = payload ? rl_validate_edge(world, entity, edge->target, payload)
-                                   : rl_no_memory(world->registry);
-    rl_box_release(world, payload);
-    set_edge_hidden(world, entity, edge, false);
-    return status;
-}
-
-static relics_entity staged_entity(const relics_world *world, size_t index) {
-    return rl_entity_at(&world->store, world->stage.entities.items[index].slot);
-}
-
-/* Validates the edges of the staged entities from index `first` on. A validator sees the new entity
- * with its components and, as in a `set`, without the edge in question. A refusal despawns all the
- * new entities before any observer or query has seen them. */
-static relics_status run_validators(relics_world *world, uint32_t first, size_t entities,
-                                    const value_list *to_validate) {
-    relics_status status = RELICS_OK;
-    size_t edges = entities * to_validate->count;
-    rl_lock(world);
-    for (size_t i = 0; i < edges; i++) {
-        set_edge_hidden(world, staged_entity(world, first + i / to_validate->count),
-                        &to_validate->items[i % to_validate->count], true);
-    }
-    for (size_t i = 0; status == RELICS_OK && i < edges; i++) {
-        status = validate_new_edge(world, staged_entity(world, first + i / to_validate->count),
-                                   &to_validate->items[i % to_validate->count]);
-    }
-    for (size_t e = entities; status != RELICS_OK && e--;) {
-        relics_entity entity = staged_entity(world, first + e);
-        rl_despawn_many(world, &entity, 1);
-    }
-    rl_unlock(world);
-    return status;
-}
-
-static RL_INLINE relics_status spawn_staged(relics_world *world, spawn_call call,
-                                            const value_list *to_validate) {
-    bool was_flushed = rl_is_flushed(world);
-    uint32_t first = world->stage.entities.count;
+static RL_INLINE relics_status spawn_staged(relics_world *world, spawn_call call, bool validates) {
+    rl_spawn_mark mark = rl_spawns_begin(world);
     uint32_t width = (uint32_t)(call.list.end - call.list.entries);
     /* Undoing a spawn stages a despawn, which must not fail too. */
-    bool undoable = was_flushed || to_validate->count;
+    bool undoable = mark.was_flushed || validates;
     if ((undoable && !rl_despawn_reserve(world, call.entities)) ||
         !draft_changes(world, call, width)) {
-        if (was_flushed) {
+        if (mark.was_flushed) {
             rl_stage_trim(world);
         }
         return rl_no_memory(world->registry);
@@ -348,10 +324,8 @@ static RL_INLINE relics_status spawn_staged(relics_world *world, spawn_call call
             call.out[e] = entity;
         }
     }
-    if (to_validate->count) {
-        RL_TRY(run_validators(world, first, call.entities, to_validate));
-    }
-    return was_flushed && call.entities > 1 ? rl_stage_reserve_rows(world) : RELICS_OK;
+    return validates || (mark.was_flushed && call.entities > 1) ? rl_spawns_finish(world, &mark)
+                                                                : RELICS_OK;
 }
 
 /* Whether one slot can be taken with no need of rl_slots_reserve(). */
@@ -362,38 +336,33 @@ static bool has_spare_slot(const relics_world *world) {
 }
 
 /* Spawns from a list that has been checked. The caller flushes. */
-static RL_INLINE relics_status spawn_checked(relics_world *world, spawn_call call,
-                                             const value_list *to_validate) {
+static RL_INLINE relics_status spawn_checked(relics_world *world, spawn_call call, bool validates) {
     if (RL_UNLIKELY(call.entities != 1 || !has_spare_slot(world))) {
         RL_TRY(rl_slots_reserve(&world->store, call.entities));
     }
     return !call.entities || spawn_direct(world, call) ? RELICS_OK
-                                                       : spawn_staged(world, call, to_validate);
+                                                       : spawn_staged(world, call, validates);
 }
 
 /* Completes and checks any list, and spawns from it. The caller flushes. */
 static RL_NOINLINE relics_status spawn_any(relics_world *world, spawn_call call, bool with_needs) {
-    value_list to_validate = {0};
-    relics_status status = RELICS_OK;
+    bool validates = false;
     if (!call.list.is_plain) {
-        status = !with_needs || rl_spawn_list_add_needs(world, &call.list)
-                     ? check_spawn_list(world, call.list, &to_validate)
-                     : rl_no_memory(world->registry);
+        if (with_needs && !rl_spawn_list_add_needs(world, &call.list)) {
+            return rl_no_memory(world->registry);
+        }
+        RL_TRY(rl_spawn_check(world, call.list, &validates));
     }
-    if (status == RELICS_OK) {
-        status = spawn_checked(world, call, &to_validate);
-    }
-    if (to_validate.items) {
-        RL_VEC_FREE(&world->heap, to_validate);
-    }
-    return status;
+    return spawn_checked(world, call, validates);
 }
 
-relics_status rl_spawn_copy(relics_world *world, const rl_prefab *prefab, relics_entity *out) {
-    spawn_call call = {.prefab = prefab->id, .entities = 1};
+relics_status rl_spawn_copy(relics_world *world, uint32_t prefab, const rl_prefab_values *values,
+                            relics_entity *out) {
+    spawn_call call = {.prefab = prefab, .entities = 1};
     call.out = out;
-    return rl_spawn_list_build(world, prefab, NULL, 0, &call.list) ? spawn_any(world, call, false)
-                                                                   : rl_no_memory(world->registry);
+    return rl_spawn_list_merge(world, values->items, values->count, NULL, 0, &call.list)
+               ? spawn_any(world, call, false)
+               : rl_no_memory(world->registry);
 }
 
 /* A loop tends to spawn one prefab many times, so the last name is compared before hashing. */
@@ -413,15 +382,20 @@ static RL_INLINE relics_status spawn(relics_world *world, size_t entities, const
     const rl_prefab *prefab = NULL;
     if (name) {
         RL_TRY(find_prefab(world, name, &prefab));
+        if (RL_UNLIKELY(prefab->is_tree)) {
+            return rl_flush_after(world,
+                                  rl_tree_spawn(world, prefab->id, entities, values, count, out));
+        }
     }
     rl_spawn_list list;
     uint32_t id = prefab ? prefab->id : 0;
     relics_status status;
-    if (!rl_spawn_list_build(world, prefab, values, count, &list)) {
+    if (!rl_spawn_list_merge(world, prefab ? prefab->values.items : NULL,
+                             prefab ? prefab->values.count : 0, values, count, &list)) {
         status = rl_no_memory(world->registry);
     } else if (RL_LIKELY(entities == 1 && list.is_plain)) {
-        status = spawn_checked(world, (spawn_call){{list.entries, list.end, true}, id, 1, out},
-                               &(value_list){0});
+        status =
+            spawn_checked(world, (spawn_call){{list.entries, list.end, true}, id, 1, out}, false);
     } else {
         status = spawn_any(world, (spawn_call){list, id, entities, out}, true);
     }
@@ -438,4 +412,44 @@ RL_NOINLINE relics_status relics_spawn(relics_world *world, const char *prefab,
                                        const relics_value *values, size_t count,
                                        relics_entity *out) {
     return spawn(world, 1, prefab, values, count, out);
+}
+
+/* Appends a copy of a value with zero for each ref in its fields. */
+static bool push_without_refs(relics_world *world, rl_prefab_values *values,
+                              rl_prefab_value value) {
+    const relics_type *type = value.box->type;
+    bool copies = type->schema.has_entities && !rl_type_is(type, RELICS_SHARED);
+    value.box = copies ? rl_box_create(world, type, value.box->data) : rl_box_retain(value.box);
+    for (uint32_t i = 0; copies && value.box && i < type->schema.field_count; i++) {
+        const rl_field *field = &type->schema.fields[i];
+        if (rl_is_ref(rl_entity_field(field, value.box->data))) {
+            memset(value.box->data + field->info.offset, 0, sizeof(relics_entity));
+        }
+    }
+    bool ok = value.box && rl_prefab_values_push(world, values, &value);
+    rl_box_release(world, value.box);
+    return ok;
+}
+
+relics_status relics_spawn_root(relics_world *world, const char *prefab, relics_entity *out) {
+    const rl_prefab *found = NULL;
+    RL_TRY(rl_world_ready(world));
+    RL_TRY(prefab ? find_prefab(world, prefab, &found) : RELICS_OK);
+    if (!found || !found->is_tree) {
+        return relics_spawn(world, prefab, NULL, 0, out);
+    }
+    rl_prefab_values values = {0};
+    bool ok = true;
+    for (const rl_prefab_value *value = found->values.items, *end = value + found->values.count;
+         ok && value != end && !value->depth; value++) {
+        ok = rl_is_ref(value->target) || push_without_refs(world, &values, *value);
+    }
+    spawn_call call = {.prefab = found->id, .entities = 1};
+    call.out = out;
+    relics_status status =
+        ok && rl_spawn_list_merge(world, values.items, values.count, NULL, 0, &call.list)
+            ? spawn_any(world, call, true)
+            : rl_no_memory(world->registry);
+    rl_prefab_values_free(world, &values);
+    return rl_flush_after(world, status);
 }

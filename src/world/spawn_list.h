@@ -9,6 +9,7 @@
 #define RL_WORLD_SPAWN_LIST_H
 
 #include "src/world/change.h"
+#include "src/world/prefab.h"
 
 /* A view of the world's spawn list. */
 typedef struct rl_spawn_list {
@@ -34,11 +35,10 @@ static inline rl_spawn_entry *rl_spawn_list_find(rl_spawn_list list, const relic
     return NULL;
 }
 
-/* Fills the spawn list from a prefab, which may be NULL, and values that override it. */
-static RL_INLINE bool rl_spawn_list_build(relics_world *world, const rl_prefab *prefab,
-                                          const relics_value *values, size_t count,
-                                          rl_spawn_list *out) {
-    size_t inherited = prefab ? prefab->values.count : 0;
+/* Fills the spawn list from `inherited` values of a prefab, and values that override them. */
+static RL_INLINE bool rl_spawn_list_merge(relics_world *world, const rl_prefab_value *bases,
+                                          size_t inherited, const relics_value *values,
+                                          size_t count, rl_spawn_list *out) {
     if (!RL_EXTEND(&world->heap, world->spawn_list, inherited + count)) {
         return false;
     }
@@ -46,7 +46,7 @@ static RL_INLINE bool rl_spawn_list_build(relics_world *world, const rl_prefab *
     uint64_t listed = 0; /* This spares most values the search for their entry. */
     bool has_rules = false;
     for (size_t i = 0; i < inherited; i++) {
-        const rl_prefab_value *base = &prefab->values.items[i];
+        const rl_prefab_value *base = &bases[i];
         const relics_type *type = base->box->type;
         rl_spawn_entry *entry = list.end++;
         entry->type = type;
@@ -105,5 +105,48 @@ static RL_INLINE rl_box *rl_spawn_entry_box(relics_world *world, const rl_spawn_
     }
     return box;
 }
+
+/* Spawns one entity with exactly these values, and does not flush. It is in spawn.c. */
+relics_status rl_spawn_copy(relics_world *world, uint32_t prefab, const rl_prefab_values *values,
+                            relics_entity *out);
+
+/* The steps of a spawn, for groups (spawn.c, spawn_finish.c). In their lists an edge's target may
+ * be a ref to a member, whose id is in `ids`. The caller reserves the slots and the graph. */
+
+/* The entity that an entry's target names. */
+static inline relics_entity rl_spawn_target(relics_entity target, const relics_entity *ids) {
+    return ids && rl_is_ref(target) ? ids[relics_slot_of(target)] : target;
+}
+
+/* Checks a list's required fields and targets, and sets `*validates` if an edge has a validator. */
+relics_status rl_spawn_check(relics_world *world, rl_spawn_list list, bool *validates);
+
+/* The table that an entity can go straight into, with no event, if rl_may_skip_stage(); or NULL. */
+rl_table *rl_spawn_quiet_table(relics_world *world, rl_spawn_list list, uint32_t prefab);
+
+/* Makes an entity in that table, which has room. */
+void rl_spawn_append(relics_world *world, rl_spawn_list list, rl_table *table,
+                     const relics_entity *ids);
+
+/* Stages an entity; false if there is no memory. */
+bool rl_spawn_stage(relics_world *world, rl_spawn_list list, uint32_t prefab,
+                    const relics_entity *ids);
+
+/* The stage as it was before one call's spawns. */
+typedef struct rl_spawn_mark {
+    uint32_t entities, changes; /* The lengths of its lists. */
+    bool was_flushed;           /* Whether the world was flushed. */
+    /* After a validator's refusal, one plus the place in the call of the edge's later end. */
+    uint32_t culprit;
+} rl_spawn_mark;
+
+static inline rl_spawn_mark rl_spawns_begin(const relics_world *world) {
+    const rl_stage *stage = &world->stage;
+    return (rl_spawn_mark){stage->entities.count, stage->changes.count, rl_is_flushed(world), 0};
+}
+
+/* Validates the edges that have been staged since the mark and, outside a scope, reserves the rows.
+ * A failure despawns all of those entities, for which the caller has reserved room. */
+relics_status rl_spawns_finish(relics_world *world, rl_spawn_mark *mark);
 
 #endif

@@ -1,6 +1,7 @@
 /* The methods that read and write one entity's components and edges. They follow
  * bindings/api/entity.c and edges.c, to which they leave the rarer forms of their arguments. */
 #include "bindings/compiler/scalar/compiler.h"
+#include "src/world/prefab.h"
 
 enum {
     /* In nanoseconds. */
@@ -193,6 +194,31 @@ static void entity_target(sk_compiler *c, sk_call *call, int flags) {
     }
 }
 
+static int find_child(sk_machine *m, const sk_op *op) {
+    const sk_register *path = sk_arg(m, op, 1);
+    if (strlen(path->string.bytes) != path->string.length) {
+        return SK_FAIL;
+    }
+    size_t passed = 0;
+    relics_entity child =
+        rl_child_find(m->core, sk_arg(m, op, 0)->entity, path->string.bytes, &passed);
+    m->fuel -= ITEM_COST * (int64_t)passed;
+    sk_at(m, op->a)->entity = child;
+    return child != 0;
+}
+
+static void entity_child(sk_compiler *c, sk_call *call, int detail) {
+    (void)detail;
+    if (call->args[0].kind != SK_ENTITY || !sk_is_string(call->args[1])) {
+        sk_call_foreign(c, call);
+        return;
+    }
+    int to = sk_into(c, call->index);
+    sk_op *op = sk_emit_helper(c, find_child, 2 * FIND_COST, to, call->args, 2);
+    sk_count_saving(c, 2 * METHOD_SAVING);
+    sk_give(call, sk_placed(sk_test(c, op) ? SK_ENTITY : SK_NIL, to));
+}
+
 /* `c` has the flags. */
 static int count_edges(sk_machine *m, const sk_op *op) {
     sk_at(m, op->a)->integer =
@@ -357,6 +383,7 @@ const sk_builtin sk_entity_methods[] = {
     {"entity:prefab", NULL, 0},
     {"entity:target", entity_target, 0},
     {"entity:parent", entity_target, OF_CHILDREN},
+    {"entity:child", entity_child, 0},
     {"entity:countOutgoing", entity_count, 0},
     {"entity:countIncoming", entity_count, INCOMING},
     {"entity:children", entity_list, INCOMING | OF_CHILDREN},
