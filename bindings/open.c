@@ -99,7 +99,7 @@ static int build_library(lua_State *L) {
         rlua_open_iterators,    rlua_open_columns,   rlua_open_indexes,  rlua_open_systems,
         rlua_open_ticks,        rlua_open_observers, rlua_open_cursors,  rlua_open_each,
         rlua_open_instances,    rlua_open_disabling, rlua_open_patterns, rlua_open_timers,
-        rlua_open_tasks,
+        rlua_open_tasks,        rlua_open_prefabs,   rlua_open_groups,   rlua_open_clones,
     };
     static const luaL_Reg native[] = {{"raise", native_raise}, {NULL, NULL}};
     relics_registry *registry = lua_touserdata(L, 1);

@@ -145,7 +145,7 @@ static void despawn_copy(lua_State *L, replica *self, relics_entity id) {
  * then defined, which apply() removes again after the pass. */
 static relics_entity spawn(lua_State *L, const replica *self, const char *prefab) {
     relics_entity entity = 0;
-    relics_status status = relics_spawn(self->world, prefab, NULL, 0, &entity);
+    relics_status status = relics_spawn_root(self->world, prefab, &entity);
     if (status == RELICS_ERR_UNKNOWN_NAME) {
         lua_pushboolean(L, true);
         lua_setfield(L, AT_PREFABS, prefab);

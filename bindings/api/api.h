@@ -22,8 +22,23 @@ void rlua_open_entities(lua_State *L, rlua_state *state);
 
 /* spawn.c */
 
-/* Adds the methods that spawn and clone entities, and those for prefabs. */
+/* Adds world:spawn() and world:spawnMany(). */
 void rlua_open_spawning(lua_State *L, rlua_state *state);
+
+/* spawn_group.c */
+
+/* Adds world:spawnGroup(). */
+void rlua_open_groups(lua_State *L, rlua_state *state);
+
+/* clone.c */
+
+/* Adds entity:clone(). */
+void rlua_open_clones(lua_State *L, rlua_state *state);
+
+/* prefab.c */
+
+/* Defines the classes of children and refs, and adds the methods for prefabs and entity:child(). */
+void rlua_open_prefabs(lua_State *L, rlua_state *state);
 
 /* edges.c */
 

@@ -3,6 +3,7 @@
  * restore() free it, and so does closing or collecting the userdata. */
 #include "bindings/reload/reload.h"
 #include "src/migrate/migrate.h"
+#include "src/world/prefab.h"
 
 #define CHECKPOINT "relics.checkpoint"
 
@@ -31,6 +32,20 @@ static int checkpoint_keep(lua_State *L) {
     return checkpoint_free(L);
 }
 
+/* followPrefabs(checkpoint) */
+static int checkpoint_follow_prefabs(lua_State *L) {
+    const rl_checkpoint *point = open_checkpoint(L);
+    rlua_ok(L, point ? rl_prefabs_follow(point->world, point->prefab_edits) : RELICS_OK);
+    return 0;
+}
+
+/* checkTrees(checkpoint) */
+static int checkpoint_check_trees(lua_State *L) {
+    const rl_checkpoint *point = open_checkpoint(L);
+    rlua_ok(L, point ? rl_trees_check(point->world, point->prefab_edits) : RELICS_OK);
+    return 0;
+}
+
 /* clearPrefabs(checkpoint) */
 static int checkpoint_clear_prefabs(lua_State *L) {
     const rl_checkpoint *point = open_checkpoint(L);
@@ -50,6 +65,8 @@ static int checkpoint_restore(lua_State *L) {
 const luaL_Reg rlua_checkpoint_functions[] = {
     {"checkpoint", checkpoint_create},
     {"keep", checkpoint_keep},
+    {"followPrefabs", checkpoint_follow_prefabs},
+    {"checkTrees", checkpoint_check_trees},
     {"clearPrefabs", checkpoint_clear_prefabs},
     {"restore", checkpoint_restore},
     {NULL, NULL},

@@ -4,8 +4,9 @@
 
 const char *rlua_class_name(rlua_class class) {
     static const char *const names[RLUA_CLASSES] = {
-        "world", "entity", "type",   "value", "view",   "cursor",   "array", "field", "term",
-        "query", "loop",   "column", "index", "system", "observer", "task",  "guard", "pattern",
+        "world",    "entity", "type",  "value", "view",   "cursor",  "array",
+        "field",    "term",   "query", "loop",  "column", "index",   "system",
+        "observer", "task",   "child", "ref",   "guard",  "pattern",
     };
     return names[class];
 }

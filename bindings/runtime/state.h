@@ -35,6 +35,8 @@ typedef enum rlua_class {
     RLUA_SYSTEM,
     RLUA_OBSERVER,
     RLUA_TASK,
+    RLUA_CHILD,
+    RLUA_REF,
     RLUA_GUARD,
     RLUA_PATTERN,
     RLUA_CLASSES

@@ -9,6 +9,7 @@
 ---@field ChildOf relics.Relationship The built-in hierarchy. Despawning a parent despawns its children.
 ---@field Disabled relics.Component The tag of every disabled entity.
 ---@field DisabledByParent relics.Component The further tag of one that is disabled only because its parent is.
+---@field Name relics.Component The name of a prefab's child, in its field `value`.
 ---@field null lightuserdata A JSON null inside a loaded table.
 local relics = {}
 
@@ -26,6 +27,26 @@ local relics = {}
 ---@param options? relics.ComponentOptions
 ---@return relics.Component
 function relics.component(name, fields, options) end
+
+---@class relics.Child
+---@field name string
+---@field prefab? string
+---@field values (relics.Storable|relics.Child)[] A new list of its values and children.
+
+--- A child for `world:prefab`, from a prefab's name, if any, and then values and further children.
+---@param name string
+---@param ... string|relics.Storable|relics.Child
+---@return relics.Child
+function relics.child(name, ...) end
+
+---@class relics.Ref
+---@field path? string
+
+--- Stands for an entity in a field or as an edge's target: in a prefab, the one at that path from the root; in
+--- `world:spawnGroup`, the member at that position.
+---@param path string|integer
+---@return relics.Ref
+function relics.ref(path) end
 
 ---@class relics.RelationshipOptions
 ---@field exclusive? boolean A source has one target at most.

@@ -56,18 +56,23 @@ function World:spawn(...) end
 ---@param ... string|relics.Storable|fun(entity: relics.Entity, i: integer)
 function World:spawnMany(count, ...) end
 
---- Defines or replaces a prefab from a base prefab's name, if any, and then values.
+--- Spawns entities that can name each other with `relics.ref(position)`, all or none.
+---@param members (string|relics.Storable)[][] The arguments of a `spawn` for each.
+---@return relics.Entity[]
+function World:spawnGroup(members) end
+
+--- Defines or replaces a prefab from a base prefab's name, if any, and then values and children.
 ---@param name string
----@param ... string|relics.Storable
+---@param ... string|relics.Storable|relics.Child
 function World:prefab(name, ...) end
 
 --- The names of the prefabs.
 ---@return string[]
 function World:prefabs() end
 
---- Copies of a prefab's values.
+--- Copies of a prefab's values, followed by its children.
 ---@param name string
----@return relics.Value[]
+---@return (relics.Value|relics.Child)[]
 function World:getPrefab(name) end
 
 --- The live entity with that id.

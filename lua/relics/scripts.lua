@@ -120,6 +120,7 @@ local function loadScript(transaction, path)
     finish = function() script.transaction = nil end,
   }
   runScript(transaction, script, old)
+  if old then core.followPrefabs(transaction.checkpoint) end
   script.running = nil
   transaction:append(transaction.loaded, script)
 end

@@ -17,6 +17,7 @@
 #include "relics/graph.h"
 #include "relics/observe.h"
 #include "relics/pattern.h"
+#include "relics/prefab.h"
 #include "relics/query.h"
 #include "relics/schedule.h"
 #include "relics/snapshot.h"

@@ -5,6 +5,8 @@
  * as it does the prefabs. All memory is taken at the start, and restoring allocates nothing. */
 #include "src/migrate/migrate.h"
 
+#include "src/world/prefab.h"
+
 #include <string.h>
 
 static bool remember_order(rl_checkpoint *point) {
@@ -24,34 +26,18 @@ static bool remember_order(rl_checkpoint *point) {
     return true;
 }
 
-/* Appends a copy of each value to `copies`. A copy shares its original's box. */
-static bool copy_values(rl_heap *heap, rl_prefab_values *copies, const rl_prefab_values *values) {
-    if (!RL_RESERVE(heap, *copies, values->count)) {
-        return false;
-    }
-    for (uint32_t i = 0; i < values->count; i++) {
-        rl_prefab_value value = values->items[i];
-        if (value.given) {
-            size_t size = value.box->type->schema.field_count * sizeof(bool);
-            bool *given = rl_alloc(heap, size);
-            if (!given) {
-                return false;
-            }
-            value.given = memcpy(given, value.given, size);
-        }
-        rl_box_retain(value.box);
-        RL_APPEND(*copies, value);
-    }
-    return true;
-}
-
 static bool back_up_prefabs(const rl_checkpoint *point) {
     relics_world *world = point->world;
     bool ok = RL_RESERVE(&world->heap, world->prefab_backups, world->prefab_order.count);
     for (uint32_t i = 0; ok && i < world->prefab_order.count; i++) {
         const rl_prefab *prefab = &world->prefabs.items[world->prefab_order.items[i] - 1];
-        rl_prefab backup = {.id = prefab->id, .checkpoint = point->number};
-        ok = copy_values(&world->heap, &backup.values, &prefab->values);
+        rl_prefab backup = {.id = prefab->id,
+                            .checkpoint = point->number,
+                            .base = prefab->base,
+                            .version = prefab->version};
+        for (uint32_t at = 0; ok && at < prefab->values.count; at++) {
+            ok = rl_prefab_values_push(world, &backup.values, &prefab->values.items[at]);
+        }
         RL_APPEND(world->prefab_backups, backup);
     }
     return ok;
@@ -59,6 +45,7 @@ static bool back_up_prefabs(const rl_checkpoint *point) {
 
 relics_status rl_checkpoint_begin(rl_checkpoint *point, relics_world *world) {
     *point = (rl_checkpoint){.world = world, .number = ++world->checkpoint_count};
+    point->prefab_edits = world->prefab_edits;
     point->timers = (rl_timers_mark){world->timers.calls, world->timers.last_id};
     relics_world_retain(world);
     world->heap.limit_bypasses++; /* A script must be replaceable in a world that it has filled. */
@@ -134,6 +121,8 @@ relics_status rl_checkpoint_restore(const rl_checkpoint *point) {
         rl_prefab *backup = &world->prefab_backups.items[i];
         if (backup->checkpoint == point->number) {
             rl_prefab_install(world, backup->id, backup->values);
+            world->prefabs.items[backup->id - 1].base = backup->base;
+            world->prefabs.items[backup->id - 1].version = backup->version;
             backup->values = (rl_prefab_values){0};
         }
     }

@@ -51,6 +51,7 @@ void rl_migration_end(rl_migration *migration);
 typedef struct rl_checkpoint {
     relics_world *world;     /* Retained; NULL once the checkpoint is freed. */
     uint64_t number;         /* Marks its own entries in the world's `prefab_backups`. */
+    uint64_t prefab_edits;   /* The world's, when it was taken. */
     rl_names systems;        /* The names of the systems, in the order of their registration. */
     RL_VEC(rl_phase) phases; /* Copies of the phases, each with a reference to its name. */
     rl_timers_mark timers;   /* Tells the timers and tasks of the script from the older ones. */

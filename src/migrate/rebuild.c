@@ -8,7 +8,7 @@
 #include "src/migrate/rebuild.h"
 
 #include "src/type/type.h"
-#include "src/world/world.h"
+#include "src/world/prefab.h"
 
 bool rl_world_holds(relics_world *world, const relics_type *type) {
     if (rl_tables_with(&world->store, type) || rl_timers_hold(&world->timers, type)) {
@@ -55,7 +55,7 @@ static relics_status copy_prefab_value(rl_rebuild *rebuild, const rl_prefab *pre
     if (!RL_RESERVE(&world->heap, rebuild->prefab_values, 1)) {
         return rl_no_memory(world->registry);
     }
-    rl_prefab_value value = {.target = old->target};
+    rl_prefab_value value = {.target = old->target, .inherited = old->inherited};
     rl_component_ref ref = rl_ref_to_box(old->box);
     /* A prefab keeps the fields that it gave, and all of a shared value, which entities may have
      * written. A backup is never `defined`, and keeps none, so its values cannot refuse a
@@ -68,7 +68,8 @@ static relics_status copy_prefab_value(rl_rebuild *rebuild, const rl_prefab *pre
     /* The complement keeps these keys apart from entities' ids, and the checkpoint's number keeps a
      * backup apart from its prefab. A backup never changes, so a position identifies its value. */
     uint64_t owner = ~(prefab->checkpoint << 32 | prefab->id);
-    uint64_t key = rl_original_key(owner, prefab->defined ? old->target : index);
+    uint64_t key =
+        rl_original_key(owner, prefab->defined && !prefab->is_tree ? old->target : index);
     RL_TRY(rl_rebuild_value(rebuild, &ref, key, kept, &value.box));
     value.given = fields ? rl_alloc(&world->heap, fields * sizeof(bool)) : NULL;
     if (fields && !value.given) {
@@ -77,6 +78,10 @@ static relics_status copy_prefab_value(rl_rebuild *rebuild, const rl_prefab *pre
     }
     for (uint32_t i = 0; i < fields; i++) {
         value.given[i] = is_given(rebuild, old, value.box, i);
+        int source = rebuild->sources[i];
+        rl_field_inherit(&value, i,
+                         source == RL_NO_FIELD ? prefab->base && !value.given[i]
+                                               : rl_field_is_inherited(old, (uint32_t)source));
     }
     RL_APPEND(rebuild->prefab_values, value);
     return RELICS_OK;
@@ -87,6 +92,7 @@ static relics_status copy_prefab(rl_rebuild *rebuild, const rl_prefab *prefab) {
     const relics_type *type = rebuild->migration->type;
     uint32_t found = 0;
     for (uint32_t i = 0; i < prefab->values.count; i++) {
+        found = prefab->values.items[i].depth ? 0 : found; /* Each child has edges of its own. */
         if (prefab->values.items[i].box->type != type) {
             continue;
         }

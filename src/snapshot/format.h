@@ -39,6 +39,7 @@ typedef enum rl_section {
     RL_EDGES,     /* The edges and their payloads. */
     RL_TIME,      /* The world's time. A hash leaves it out. */
     RL_TIMERS,    /* The last id of a timer, and the timers that are waiting. */
+    RL_TREES,     /* The values and children of the prefabs that have children or refs. */
     RL_TRANSIENT, /* One byte, which says that the save has kept transient data. */
     RL_SHARED,    /* The values of shared components. */
     RL_STRINGS,   /* The texts of string fields. */
@@ -50,10 +51,10 @@ typedef enum rl_section {
 /* Returns the four letters that start a section. */
 static inline const char *rl_section_tag(rl_section section) {
     static const char tags[RL_SECTIONS][RL_TAG_SIZE + 1] = {
-        [RL_TYPES] = "TYPE",     [RL_CLOCKS] = "CLCK", [RL_SLOTS] = "SLOT",   [RL_PREFABS] = "PRFB",
-        [RL_ROWS] = "ROWS",      [RL_EDGES] = "EDGE",  [RL_TIME] = "TIME",    [RL_TIMERS] = "TIMR",
-        [RL_TRANSIENT] = "TRNS", [RL_SHARED] = "SHRD", [RL_STRINGS] = "STRS", [RL_SEEN] = "SEEN",
-        [RL_SCRIPT] = "SCRP",
+        [RL_TYPES] = "TYPE", [RL_CLOCKS] = "CLCK",    [RL_SLOTS] = "SLOT",  [RL_PREFABS] = "PRFB",
+        [RL_ROWS] = "ROWS",  [RL_EDGES] = "EDGE",     [RL_TIME] = "TIME",   [RL_TIMERS] = "TIMR",
+        [RL_TREES] = "TREE", [RL_TRANSIENT] = "TRNS", [RL_SHARED] = "SHRD", [RL_STRINGS] = "STRS",
+        [RL_SEEN] = "SEEN",  [RL_SCRIPT] = "SCRP",
     };
     return tags[section];
 }

@@ -67,10 +67,13 @@ relics_status rl_load_build(rl_load *load, relics_world *world, const void *byte
         rl_section section;
         relics_status (*read)(rl_load *load);
     } steps[] = {
-        {RL_TYPES, rl_load_types},      {RL_CLOCKS, load_clocks},    {RL_SLOTS, rl_load_slots},
-        {RL_STRINGS, rl_load_strings},  {RL_SHARED, rl_load_shared}, {RL_PREFABS, rl_load_prefabs},
-        {RL_EDGES, rl_load_edges},      {RL_ROWS, rl_load_rows},     {RL_SEEN, rl_load_seen},
-        {RL_TRANSIENT, load_transient}, {RL_TIME, rl_load_time},     {RL_TIMERS, rl_load_timers},
+        {RL_TYPES, rl_load_types},      {RL_CLOCKS, load_clocks},
+        {RL_SLOTS, rl_load_slots},      {RL_STRINGS, rl_load_strings},
+        {RL_SHARED, rl_load_shared},    {RL_PREFABS, rl_load_prefabs},
+        {RL_TREES, rl_load_trees},      {RL_EDGES, rl_load_edges},
+        {RL_ROWS, rl_load_rows},        {RL_SEEN, rl_load_seen},
+        {RL_TRANSIENT, load_transient}, {RL_TIME, rl_load_time},
+        {RL_TIMERS, rl_load_timers},
     };
     *load = (rl_load){.world = world,
                       .heap = &world->registry->heap,

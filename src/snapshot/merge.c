@@ -7,6 +7,7 @@
  * entities. */
 #include "src/snapshot/snapshot.h"
 #include "src/world/change.h"
+#include "src/world/prefab.h"
 
 /* Returns the id in the world of the entity in a slot of the load's store; zero for slot zero. */
 static relics_entity new_id(const rl_load *load, uint32_t slot) {
@@ -39,7 +40,8 @@ static void translate_prefab(rl_load *load, rl_prefab_values *values) {
     values->count = 0;
     for (uint32_t i = 0; i < end; i++) {
         rl_prefab_value value = values->items[i];
-        if (!value.target || (value.target = rl_load_entity(load, value.target))) {
+        if (!value.target || rl_is_ref(value.target) ||
+            (value.target = rl_load_entity(load, value.target))) {
             RL_APPEND(*values, value);
         } else {
             rl_free(&load->world->heap, value.given,

@@ -27,7 +27,7 @@ static void use_prefab(rl_save *save, uint32_t id) {
 }
 
 /* The defined prefabs come first, then the names that only entities remember. A part of a world
- * has only the prefabs of its entities. */
+ * has only the prefabs of its entities, and those that they contain. */
 static void number_prefabs(rl_save *save) {
     const relics_world *world = save->world;
     for (uint32_t i = 0; !save->options.roots && i < world->prefab_order.count; i++) {
@@ -35,6 +35,12 @@ static void number_prefabs(rl_save *save) {
     }
     for (uint32_t i = 1; i < save->runs.count; i++) {
         use_prefab(save, save->runs.items[i].table->prefab);
+    }
+    for (uint32_t i = 0; save->options.roots && i < save->prefabs.count; i++) {
+        const rl_prefab_values *values = &world->prefabs.items[save->prefabs.items[i] - 1].values;
+        for (uint32_t j = 0; j < values->count; j++) {
+            use_prefab(save, values->items[j].prefab);
+        }
     }
 }
 
@@ -140,31 +146,6 @@ static void save_clocks(rl_save *save) {
     }
 }
 
-static void save_prefab_values(rl_save *save, const rl_prefab_values *values) {
-    uint32_t count = 0;
-    for (uint32_t i = 0; i < values->count; i++) {
-        count += rl_save_keeps(save, values->items[i].box->type);
-    }
-    rl_put_u32(&save->out, count);
-    for (uint32_t i = 0; i < values->count; i++) {
-        const rl_prefab_value *value = &values->items[i];
-        const relics_type *type = value->box->type;
-        if (!rl_save_keeps(save, type)) {
-            continue;
-        }
-        rl_put_u32(&save->out, save->type_numbers.items[type->id]);
-        rl_put_u64(&save->out, value->target);
-        for (uint32_t field = 0; field < type->schema.field_count; field++) {
-            rl_put_u8(&save->out, value->given[field]);
-        }
-        if (rl_type_is(type, RELICS_SHARED)) {
-            rl_put_u32(&save->out, rl_save_shared(save, value->box));
-        } else {
-            rl_save_box(save, value->box);
-        }
-    }
-}
-
 static void save_prefabs(rl_save *save) {
     const relics_world *world = save->world;
     rl_put_u32(&save->out, save->prefabs.count);
@@ -173,7 +154,7 @@ static void save_prefabs(rl_save *save) {
         put_interned(save, prefab->name);
         rl_put_u8(&save->out, prefab->defined);
         if (prefab->defined) {
-            save_prefab_values(save, &prefab->values);
+            rl_save_prefab_values(save, prefab);
         }
     }
 }
@@ -215,10 +196,11 @@ static size_t estimate_size(const rl_store *store) {
 /* Writes a section's tag, size and content. An optional section with no content is taken back. */
 static void save_section(rl_save *save, rl_section section) {
     static void (*const writers[RL_SCRIPT])(rl_save *) = {
-        [RL_TYPES] = save_types,     [RL_CLOCKS] = save_clocks,    [RL_SLOTS] = rl_save_slots,
-        [RL_PREFABS] = save_prefabs, [RL_ROWS] = rl_save_rows,     [RL_EDGES] = rl_save_edges,
-        [RL_TIME] = rl_save_time,    [RL_TIMERS] = rl_save_timers, [RL_TRANSIENT] = save_transient,
-        [RL_SHARED] = save_shared,   [RL_STRINGS] = save_strings,  [RL_SEEN] = rl_save_seen,
+        [RL_TYPES] = save_types,         [RL_CLOCKS] = save_clocks,    [RL_SLOTS] = rl_save_slots,
+        [RL_PREFABS] = save_prefabs,     [RL_ROWS] = rl_save_rows,     [RL_EDGES] = rl_save_edges,
+        [RL_TIME] = rl_save_time,        [RL_TIMERS] = rl_save_timers, [RL_TREES] = rl_save_trees,
+        [RL_TRANSIENT] = save_transient, [RL_SHARED] = save_shared,    [RL_STRINGS] = save_strings,
+        [RL_SEEN] = rl_save_seen,
     };
     rl_writer *out = &save->out;
     size_t tag = out->size;

@@ -142,6 +142,14 @@ void rl_part_save_ids(rl_save *save);
 /* Frees a part's lists. */
 void rl_part_free(rl_heap *heap, rl_part *part);
 
+/* save_prefabs.c */
+
+/* Writes a prefab's list of values for RL_PREFABS. A tree's is empty. */
+void rl_save_prefab_values(rl_save *save, const rl_prefab *prefab);
+
+/* Writes the content of RL_TREES. The prefabs must have been written. */
+void rl_save_trees(rl_save *save);
+
 /* save_store.c */
 
 /* Fills `save->runs` with all rows of the world. */
@@ -471,7 +479,10 @@ rl_saved_shared *rl_shared_at(rl_load *load, const rl_saved_type *saved, uint32_
 /* Reads RL_PREFABS, and decides which of the world's own prefabs stay. */
 relics_status rl_load_prefabs(rl_load *load);
 
-/* Returns a prefab's value of a type, or NULL. */
+/* Reads RL_TREES, and completes the loaded prefabs with what a save does not hold. */
+relics_status rl_load_trees(rl_load *load);
+
+/* Returns the value of a type that a prefab's root has, or NULL. */
 rl_prefab_value *rl_prefab_value_find(const rl_prefab_values *values, const relics_type *type);
 
 /* The step of rl_load_apply() that gives the world its new prefabs. */

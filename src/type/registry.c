@@ -2,8 +2,9 @@
  * starts with the built-in ones. */
 #include "src/type/type.h"
 
-/* Their ids are their places here, which src/world/disable.h relies on. */
+/* Their ids are their places here, which src/world/disable.h and prefab.h rely on. */
 static relics_status declare_built_in_types(relics_registry *registry) {
+    static const relics_field name = {.name = "value", .kind = RELICS_STRING};
     static const relics_type_desc types[] = {
         {.name = "ChildOf",
          .role = RELICS_RELATIONSHIP,
@@ -11,12 +12,13 @@ static relics_status declare_built_in_types(relics_registry *registry) {
                   RELICS_ACYCLIC},
         {.name = "relics.Disabled"},
         {.name = "relics.DisabledByParent"},
+        {.name = "relics.Name", .fields = &name, .field_count = 1},
     };
     for (size_t i = 0; i < RL_COUNT(types); i++) {
         const relics_type *type;
         RL_TRY(relics_type_declare(registry, &types[i], &type));
-        /* This keeps them off the fast paths of adding and spawning. */
-        registry->types.items[type->id]->schema.has_rules = true;
+        /* This keeps the tags off the fast paths of adding and spawning. */
+        registry->types.items[type->id]->schema.has_rules = !types[i].field_count;
     }
     return RELICS_OK;
 }

@@ -135,9 +135,6 @@ typedef struct rl_spawn_entry {
     const rl_column *columns; /* In a direct spawn, its first column in the entity's table. */
 } rl_spawn_entry;
 
-/* Spawns one entity with exactly the values of a prefab, and does not flush. */
-relics_status rl_spawn_copy(relics_world *world, const rl_prefab *prefab, relics_entity *out);
-
 /* Changes that skip the stage (direct.c). The functions that change entities and return a bool
  * return false, with no entity changed, if the change must be staged after all. */
 

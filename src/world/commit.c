@@ -223,10 +223,22 @@ static bool prepare_entities(relics_world *world, bool with_events) {
     return ok;
 }
 
+/* Makes each new tree fail whole, if any entity of it has failed. */
+static void fail_trees(rl_stage *stage) {
+    rl_staged_entity *entities = stage->entities.items;
+    for (uint32_t i = stage->entities.count; i-- > 1;) {
+        entities[i - 1].failed |= entities[i].joined && entities[i].failed;
+    }
+    for (uint32_t i = 1; i < stage->entities.count; i++) {
+        entities[i].failed |= entities[i].joined && entities[i - 1].failed;
+    }
+}
+
 /* Discards the changes of the entities that failed, or of all. A staged spawn is despawned instead,
  * since its id has been given out. It returns false if there was nothing to discard. */
 static bool discard_changes(relics_world *world, bool all) {
     bool progress = false;
+    fail_trees(&world->stage);
     world->heap.limit_bypasses++;
     for (uint32_t i = 0; i < world->stage.entities.count; i++) {
         rl_staged_entity *staged = &world->stage.entities.items[i];

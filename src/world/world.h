@@ -40,6 +40,7 @@ typedef struct rl_staged_entity {
     bool follows;          /* In a commit, whether it makes the same move as the one before it. */
     bool failed;           /* Whether there was no memory to commit these changes. */
     bool spawned;          /* Whether the first change is the entity's spawn. */
+    bool joined; /* Whether it is in one tree with the entity before it, and so fails with it. */
 } rl_staged_entity;
 
 /* One entity that is pending delete or dying. */
@@ -211,6 +212,12 @@ typedef struct rl_prefab_value {
     /* By field, whether the prefab or its base gave a value. NULL means that all fields are given,
      * as in a clone, or that there are none. */
     bool *given;
+    uint32_t depth;  /* Zero, unless it starts a child of that depth. See prefab.h. */
+    uint32_t prefab; /* If it starts a child, the id of the child's prefab, or zero. */
+    /* In a variant, a bit for each field that it leaves to its base, and whether it leaves all of
+     * the value or child. */
+    uint32_t inherited_fields[RELICS_MAX_FIELDS / 32];
+    bool inherited;
 } rl_prefab_value;
 
 typedef RL_VEC(rl_prefab_value) rl_prefab_values;
@@ -223,6 +230,11 @@ typedef struct rl_prefab {
     bool predates_saves;     /* Defined before the first save or load, so loads keep it. */
     uint64_t checkpoint;     /* In a backup, the number of the checkpoint that made it; else 0. */
     rl_prefab_values values; /* Its components and edges, those of its base included. */
+    uint32_t base;           /* The id of the prefab that it follows in a reload, or zero. */
+    bool is_tree;            /* Whether it has a child or a ref. */
+    bool is_contained;       /* Whether it has ever been the prefab of a child. */
+    uint64_t version;        /* The world's `prefab_edits` when it last changed. */
+    struct rl_tree *tree;    /* Its expansion, which a spawn has cached; or NULL. */
 } rl_prefab;
 
 /* The world. */
@@ -287,13 +299,16 @@ struct relics_world {
     rl_heap heap;              /* Counts and limits all of the world's memory. */
     relics_registry *registry; /* The types and strings. The world holds a reference to it. */
     size_t refs;               /* How many references keep this struct allocated. */
-    relics_world *previous, *next;    /* Links in the registry's list of open worlds. */
-    rl_box_pool boxes;                /* Freed boxes, kept for reuse. */
-    rl_any_pool anys;                 /* The reference counts of the values in `any` fields. */
-    RL_VEC(rl_prefab) prefabs;        /* Every prefab name that has been used, by id minus one. */
-    rl_u32s prefab_order;             /* The ids of the defined prefabs, in order of definition. */
-    rl_map prefab_ids;                /* Maps an interned name to its prefab id. */
-    RL_VEC(rl_prefab) prefab_backups; /* Copies that a reload's checkpoints can restore. */
+    relics_world *previous, *next;     /* Links in the registry's list of open worlds. */
+    rl_box_pool boxes;                 /* Freed boxes, kept for reuse. */
+    rl_any_pool anys;                  /* The reference counts of the values in `any` fields. */
+    RL_VEC(rl_prefab) prefabs;         /* Every prefab name that has been used, by id minus one. */
+    rl_u32s prefab_order;              /* The ids of the defined prefabs, in order of definition. */
+    rl_map prefab_ids;                 /* Maps an interned name to its prefab id. */
+    RL_VEC(rl_prefab) prefab_backups;  /* Copies that a reload's checkpoints can restore. */
+    uint64_t prefab_edits;             /* How many times a prefab has been defined or removed. */
+    RL_VEC(relics_string *) ref_paths; /* The paths that relics_ref() has been given. */
+    rl_map ref_numbers;                /* Maps each of those to one plus its index. */
     uint64_t checkpoint_count; /* How many checkpoints have been taken, which numbers them. */
     RL_VEC(struct rl_spawn_entry) spawn_list; /* Scratch space of a spawn or prefab definition. */
     rl_known_move moves[8]; /* Recent moves, by a hash of their component and first table. */

@@ -17,6 +17,7 @@ local MIN_RUN = 8 -- Fewer free ids than this are shorter as they are.
 ---@class relics.saves.Image
 ---@field bytes string The image.
 ---@field compressed boolean Whether it came with runs of slots.
+---@field prefabNames string[] The prefabs' names by number, once they have been read.
 ---@field position integer The next byte to read.
 ---@field starts table<string, integer> The position of each section's content, by its tag.
 ---@field sizes table<string, integer> The size of each section's content, by its tag.
@@ -169,6 +170,7 @@ function Image:prefabs()
     end
     return name
   end)
+  self.prefabNames = names
   return defined, names
 end
 

@@ -1,6 +1,7 @@
 --- The optional sections that are new in version 2, in the order that an image has them. Each is one member of a
 --- document, and has functions that translate between the two.
 local timers = require "relics.saves.timers"
+local trees = require "relics.saves.trees"
 
 ---@class relics.saves.Extension
 ---@field tag string The section's tag.
@@ -22,4 +23,4 @@ local transient = {
 }
 
 ---@type relics.saves.Extension[]
-return { timers.time, timers.timers, transient }
+return { timers.time, timers.timers, trees, transient }

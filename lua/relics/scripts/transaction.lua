@@ -13,6 +13,7 @@ local SPARE_CALLS = 12 -- The call frames that `callBelow` reserves.
 
 ---@class relics.scripts.Transaction
 ---@field world relics.World The world that it changes.
+---@field checkpoint? userdata That of its outermost attempt.
 ---@field steps relics.scripts.Step[] The undo log, oldest first.
 ---@field seen relics.scripts.Sources Every file that it has tried to read.
 ---@field loading? relics.scripts.Script The innermost script that is running.
@@ -104,8 +105,10 @@ function Transaction:attempt(body)
   local redeclarations = outer or {}
   local steps, declarations, problems = #self.steps, #redeclarations, self.problems
   local checkpoint <close> = core.checkpoint(self.world)
+  self.checkpoint = self.checkpoint or checkpoint
   local function run()
     body()
+    if checkpoint == self.checkpoint and not self.unloadsOnly then core.checkTrees(checkpoint) end
     self.migrated = {}
     for at = declarations + 1, #redeclarations do
       self.migrated[#self.migrated + 1] = core.migratedName(redeclarations[at])
