@@ -94,15 +94,33 @@ function endpoint.cause(problem)
   return first:match "relics%[[%l_]+%]: (.*)" or first:match "^.-:%d+: (.*)" or first
 end
 
---- Returns the IPv4 address of a host, or raises. It blocks while a name other than localhost is looked up.
+--- Returns the numeric address of a host, or raises. A name with addresses of both kinds gives the IPv4 one, and an
+--- IPv6 address may be in brackets. It blocks while a name other than localhost is looked up.
 ---@param host string
 ---@return string
 function endpoint.resolve(host)
   if host:lower() == "localhost" then return "127.0.0.1" end
-  local address, problem = endpoint.sockets().resolve(host)
-  if not address then support.raise("io", ("cannot find an IPv4 address for '%s': %s"):format(host, problem)) end
+  local address, problem = endpoint.sockets().resolve(host:match "^%[(.*:.*)%]$" or host)
+  if not address then support.raise("io", ("cannot find an address for '%s': %s"):format(host, problem)) end
   return address --[[@as string]]
 end
+
+--- Whether a numeric address is an IPv6 one.
+---@param address string
+---@return boolean
+function endpoint.isIpv6(address) return address:find ":" ~= nil end
+
+--- The addresses that stand for every interface, and the address at which this machine reaches each.
+local LOOPBACK = { ["0.0.0.0"] = "127.0.0.1", ["::"] = "::1" }
+
+---@param address string
+---@return string
+local function bracketed(address) return endpoint.isIpv6(address) and "[" .. address .. "]" or address end
+
+--- The host in the URL of a server that listens on a numeric address.
+---@param address string
+---@return string
+function endpoint.urlHost(address) return bracketed(LOOPBACK[address] or address) end
 
 --- Returns 128 random bits, in hexadecimal.
 endpoint.token = platform.token
@@ -145,7 +163,7 @@ local listening = setmetatable({}, { __mode = "k" })
 ---@return relics.net.Hub?
 function Listener:open()
   if not self.hub and not (self.predecessor and self.predecessor.hub) then
-    self.hub = endpoint.open(self.options, ("listen on %s:%d"):format(self.options.address, self.port))
+    self.hub = endpoint.open(self.options, ("listen on %s:%d"):format(bracketed(self.options.address), self.port))
     self.port, self.predecessor, listening[self] = self.hub:port(), nil, true
     if self.onOpen then self.onOpen(self.hub) end
   end
@@ -160,10 +178,7 @@ end
 
 --- The host and port as a URL has them.
 ---@return string
-function Listener:authority()
-  local address = self.options.address
-  return ("%s:%d"):format(address == "0.0.0.0" and "127.0.0.1" or address, self.port)
-end
+function Listener:authority() return ("%s:%d"):format(endpoint.urlHost(self.options.address), self.port) end
 
 --- Makes a listener, and arranges for `close` to be called when the script that is loading is unloaded. A closing world
 --- notifies only its scripts, so this also closes any other server whose world has been closed, to free its port.

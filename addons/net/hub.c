@@ -71,7 +71,7 @@ static void create_context(net_hub *hub, struct lws_context_creation_info *info)
     info->max_http_header_pool2 = info->fd_limit_per_thread;
     info->max_http_header_data2 = 16 * 1024; /* A browser sends the cookies of every local port. */
     info->options |= LWS_SERVER_OPTION_EXPLICIT_VHOSTS | LWS_SERVER_OPTION_VALIDATE_UTF8 |
-                     LWS_SERVER_OPTION_DISABLE_IPV6 | LWS_SERVER_OPTION_FAIL_UPON_UNABLE_TO_BIND |
+                     LWS_SERVER_OPTION_FAIL_UPON_UNABLE_TO_BIND |
                      LWS_SERVER_OPTION_SKIP_SERVER_CANONICAL_NAME;
     lws_set_log_level(0, NULL);
     hub->context = net_create_context(info);
@@ -87,13 +87,21 @@ static int sockets_open(lua_State *L) {
     const char *address = text_option(L, "address");
     struct lws_context_creation_info info = {0};
     info.port = address ? (int)integer_option(L, "port") : CONTEXT_PORT_NO_LISTEN;
-    info.iface = address && strcmp(address, "0.0.0.0") != 0 ? address : NULL;
+    info.iface =
+        address && strcmp(address, "0.0.0.0") != 0 && strcmp(address, "::") != 0 ? address : NULL;
     info.ssl_cert_filepath = text_option(L, "certificate");
     info.ssl_private_key_filepath = text_option(L, "key");
     info.ssl_private_key_password = ""; /* Otherwise OpenSSL asks for one on the terminal. */
     info.client_ssl_ca_filepath = text_option(L, "authority");
     info.options =
         address || info.client_ssl_ca_filepath ? LWS_SERVER_OPTION_DISABLE_OS_CA_CERTS : 0;
+    bool ipv6 = address ? strchr(address, ':') != NULL : flag_option(L, "ipv6");
+    info.options |= ipv6 ? 0 : LWS_SERVER_OPTION_DISABLE_IPV6;
+#ifndef LWS_WITH_IPV6
+    if (ipv6) {
+        return push_failure(L, "this build of libwebsockets has no IPv6");
+    }
+#endif
     bool secure = flag_option(L, "secure"), http = flag_option(L, "http");
     size_t max_message = (size_t)integer_option(L, "maxMessage");
     size_t capacity = (size_t)integer_option(L, "maxPeers");

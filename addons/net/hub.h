@@ -84,7 +84,8 @@ void net_start_sockets(void);
  * when it fails to listen, so this tries with a socket of its own. */
 bool net_can_listen(const char *address, int port, char problem[NET_REASON]);
 
-/* Stores a name's IPv4 address, or returns false and stores why it has none. It can block. */
+/* Stores a name's IPv4 address, or else its IPv6 one; or returns false and stores why it has
+ * neither. It can block. */
 bool net_resolve(const char *name, char out[NET_REASON]);
 
 /* As lws_create_context(), but it leaves the host program's action for SIGPIPE as it was. */

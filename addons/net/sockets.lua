@@ -21,7 +21,8 @@
 ---@field close fun(self) Drops every connection and frees the port.
 
 ---@class relics.net.HubOptions
----@field address? string The IPv4 address to listen on. Without one the hub only dials.
+---@field address? string The numeric address to listen on. Without one the hub only dials.
+---@field ipv6? boolean The addresses that it dials are IPv6 ones.
 ---@field port? integer The port to listen on; 0 picks a free one.
 ---@field http? boolean It takes HTTP requests instead of WebSockets.
 ---@field secure? boolean Connections use TLS.
@@ -33,7 +34,7 @@
 
 ---@class relics.net.Sockets
 ---@field open fun(options: relics.net.HubOptions): relics.net.Hub?, string? Returns a new hub, or nil and the reason.
----@field resolve fun(host: string): string?, string? Returns a name's IPv4 address, or nil and why. It can block.
+---@field resolve fun(host: string): string?, string? Returns a name's address, or nil and why. It can block.
 ---@field now fun(): number Seconds on the clock of libwebsockets.
 local sockets = {}
 

@@ -14,9 +14,9 @@ void net_start_sockets(void) {
 }
 
 /* SO_REUSEADDR is left off, since here it would bind a port that is in use. */
-static bool can_bind(const struct sockaddr_in *ipv4, char problem[NET_REASON]) {
-    SOCKET probe = socket(AF_INET, SOCK_STREAM, 0);
-    bool bound = probe != INVALID_SOCKET && !bind(probe, (const void *)ipv4, sizeof *ipv4);
+static bool can_bind(const struct addrinfo *place, char problem[NET_REASON]) {
+    SOCKET probe = socket(place->ai_family, SOCK_STREAM, 0);
+    bool bound = probe != INVALID_SOCKET && !bind(probe, place->ai_addr, (int)place->ai_addrlen);
     if (!bound) {
         snprintf(problem, NET_REASON, "%s", gai_strerrorA(WSAGetLastError()));
     }
@@ -45,7 +45,6 @@ void net_unblock_sigpipe(bool blocked) {
 }
 
 #else
-#include <arpa/inet.h>
 #include <errno.h>
 #include <netdb.h>
 #include <signal.h>
@@ -55,10 +54,10 @@ void net_unblock_sigpipe(bool blocked) {
 void net_start_sockets(void) {
 }
 
-static bool can_bind(const struct sockaddr_in *ipv4, char problem[NET_REASON]) {
-    int on = 1, probe = socket(AF_INET, SOCK_STREAM, 0);
+static bool can_bind(const struct addrinfo *place, char problem[NET_REASON]) {
+    int on = 1, probe = socket(place->ai_family, SOCK_STREAM, 0);
     bool bound = probe >= 0 && !setsockopt(probe, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) &&
-                 !bind(probe, (const struct sockaddr *)ipv4, sizeof *ipv4);
+                 !bind(probe, place->ai_addr, place->ai_addrlen);
     if (!bound) {
         snprintf(problem, NET_REASON, "%s", strerror(errno));
     }
@@ -105,22 +104,43 @@ void net_unblock_sigpipe(bool blocked) {
 
 #endif
 
+/* Returns the addresses of a name and a port, which the caller frees; or NULL, and stores why. */
+static struct addrinfo *look_up(const char *name, int port, char problem[NET_REASON]) {
+    struct addrinfo hints = {.ai_family = AF_UNSPEC, .ai_socktype = SOCK_STREAM}, *found;
+    char service[16];
+    snprintf(service, sizeof service, "%d", port);
+    int failure = getaddrinfo(name, service, &hints, &found);
+    if (failure) {
+        snprintf(problem, NET_REASON, "%s", lookup_problem(failure));
+    }
+    return failure ? NULL : found;
+}
+
 bool net_can_listen(const char *address, int port, char problem[NET_REASON]) {
-    struct sockaddr_in ipv4 = {.sin_family = AF_INET, .sin_port = htons((uint16_t)port)};
-    inet_pton(AF_INET, address, &ipv4.sin_addr);
-    return can_bind(&ipv4, problem);
+    struct addrinfo *found = look_up(address, port, problem);
+    if (!found) {
+        return false;
+    }
+    bool bound = can_bind(found, problem);
+    freeaddrinfo(found);
+    return bound;
 }
 
 bool net_resolve(const char *name, char out[NET_REASON]) {
-    struct addrinfo hints = {.ai_family = AF_INET, .ai_socktype = SOCK_STREAM}, *found;
-    int failure = getaddrinfo(name, NULL, &hints, &found);
-    if (failure) {
-        snprintf(out, NET_REASON, "%s", lookup_problem(failure));
+    struct addrinfo *found = look_up(name, 0, out);
+    if (!found) {
         return false;
     }
-    struct sockaddr_in ipv4;
-    memcpy(&ipv4, found->ai_addr, sizeof ipv4);
+    const struct addrinfo *chosen = found;
+    while (chosen && chosen->ai_family != AF_INET) {
+        chosen = chosen->ai_next;
+    }
+    chosen = chosen ? chosen : found;
+    int failure = getnameinfo(chosen->ai_addr, (socklen_t)chosen->ai_addrlen, out, NET_REASON, NULL,
+                              0, NI_NUMERICHOST);
     freeaddrinfo(found);
-    inet_ntop(AF_INET, &ipv4.sin_addr, out, NET_REASON);
-    return true;
+    if (failure) {
+        snprintf(out, NET_REASON, "%s", lookup_problem(failure));
+    }
+    return !failure;
 }

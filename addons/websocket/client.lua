@@ -1,7 +1,10 @@
 --- The client's side of the connection: the handshake, heartbeats, reconnection with exponential back-off, and decoding
---- what the server sends. mirror.lua applies the server's changes, and writer.lua sends the client's edits. An error
---- that may have left the copy incomplete ends the connection, and the next one starts with a snapshot.
+--- what the server sends. mirror.lua applies the server's changes, writer.lua sends the client's edits, and
+--- commands.lua its events. An error that may have left the copy incomplete ends the connection, and the next one
+--- starts with a snapshot.
+local Commands = require "relics.addons.websocket.commands" --[[@as relics.websocket.Commands]]
 local Mirror = require "relics.addons.websocket.mirror" --[[@as relics.websocket.Mirror]]
+local Outbox = require "relics.addons.websocket.outbox" --[[@as relics.websocket.Outbox]]
 local Writer = require "relics.addons.websocket.writer" --[[@as relics.websocket.Writer]]
 local endpoint = require "relics.addons.net.endpoint" --[[@as relics.net.Endpoint]]
 local json = require "relics.json"
@@ -13,6 +16,9 @@ local CLOSE = protocol.CLOSE
 
 --- What a server that does not state its limits is taken to allow.
 local DEFAULT_RATE, DEFAULT_MESSAGE = 1000, 1024 * 1024
+
+--- The most bytes that are reported of the server's reason for refusing a command.
+local MAX_REASON = 500
 
 --- How many entities of a sync_full are applied, or obsolete copies removed, between checks of the deadline.
 local STRIDE = 64
@@ -32,6 +38,9 @@ local SMALLEST_PART, LARGEST_PART = 16, 1 << 20
 ---@field mirror relics.websocket.Mirror The copies. It is nil until the first dial.
 ---@field writer relics.websocket.Writer Sends the edits. It is nil except from a welcome to the end of its connection.
 ---@field granted relics.Component[] The components that the server lets the client write.
+---@field commands relics.websocket.Commands Sends the events of `client:send`.
+---@field allowedCommands table<any, true> The names of the events that the server takes, once it has sent its welcome.
+---@field outbox relics.websocket.Outbox Paces the writes and the commands.
 ---@field state relics.websocket.State What `client:state()` returns.
 ---@field problem? string Why the last connection ended.
 ---@field serverReason? string The server's last error or goodbye, which becomes `problem` if the connection ends.
@@ -43,6 +52,8 @@ local SMALLEST_PART, LARGEST_PART = 16, 1 << 20
 ---@field sequence integer The sequence number of the last JSON message or write that it sent.
 ---@field batches? boolean The server has agreed to send binary batches.
 ---@field exact? boolean It has also agreed to the extension `protocol.EXACT`.
+---@field withCommands? boolean It has also agreed to `protocol.COMMANDS`.
+---@field withClasses? boolean It has also agreed to `protocol.CLASSES`.
 ---@field rate number The server's limit on messages a second.
 ---@field maxMessage number The server's limit on the bytes in a message.
 ---@field generation? integer What `native.generation()` was when it last asked for a snapshot.
@@ -56,6 +67,7 @@ local SMALLEST_PART, LARGEST_PART = 16, 1 << 20
 ---@field now fun(): number Returns monotonic seconds, in which all times here are kept.
 ---@field wantsSync? boolean A snapshot is to be asked for later in this poll, or in the next.
 ---@field failure any An error that may have left the copy incomplete, until the connection is dropped; or false.
+---@field applying boolean The server's values are being stored, so edits cannot be told from them.
 ---@field polling? boolean A poll is running.
 ---@field closed? boolean The client has been closed, or will be when this poll ends.
 local Client = {}
@@ -111,6 +123,7 @@ end
 function Client:dropConnection(problem, final)
   if self.socket then self.hub:kill(self.socket, problem) end
   self:resetConnection()
+  self.commands:abandon()
   self.failure = false
   local reconnect = self.options.reconnect
   self.problem, self.serverReason, self.failedAttempts = self.serverReason or problem, nil, self.failedAttempts + 1
@@ -148,7 +161,8 @@ function Client:hello()
   end
   local payload = { client_id = options.clientId, protocol_version = protocol.VERSION, requested_whitelist = names }
   self.sequence, self.partSize = 0, protocol.FIRST_PART
-  self:sendMessage("hello", payload, { extensions = { protocol.BATCHES, protocol.EXACT }, token = options.token })
+  local extensions = { protocol.BATCHES, protocol.EXACT, protocol.COMMANDS, protocol.CLASSES }
+  self:sendMessage("hello", payload, { extensions = extensions, token = options.token })
 end
 
 --- Calls `change(mirror, ...)` inside `world:defer`, so that observers run after it, and returns its result. The
@@ -159,9 +173,12 @@ function Client:apply(change, ...)
   local writer, arguments, result = self.writer, table.pack(...), nil
   writer:collectEdits()
   local ok, problem = pcall(self.world.defer, self.world, function()
+    self.applying = true
     result = change(self.mirror, table.unpack(arguments, 1, arguments.n))
     writer:acceptServerValues()
+    self.applying = false
   end)
+  self.applying = false
   if not ok then self.report(problem) end
   if self.failure then error(self.failure, 0) end
   return result
@@ -210,7 +227,11 @@ function handlers.welcome(client, payload, message)
     if names[C:name()] then table.insert(client.granted, C) end
     names[C:name()] = nil
   end
-  client.batches, client.exact = protocol.extensionsOf(message)
+  protocol.agree(client, message)
+  client.allowedCommands = {}
+  for _, name in ipairs(client.withCommands and type(message.commands) == "table" and message.commands or {}) do
+    if type(name) == "string" then client.allowedCommands[name] = true end
+  end
   client.rate, client.maxMessage = limit(message.rate, DEFAULT_RATE), limit(message.message, DEFAULT_MESSAGE)
   client:setState "connected"
   client:sync()
@@ -227,6 +248,9 @@ function handlers.heartbeat_ack(client)
 end
 
 function handlers.error(client, payload)
+  if payload.code == protocol.COMMAND_REFUSED then
+    return client.report("relics[bad_value]: the server refused a command: " .. payload.message:sub(1, MAX_REASON))
+  end
   local problem = ("%s: %s"):format(protocol.quote(payload.code), protocol.quote(payload.message))
   if client.writer then return client:reportFault("the server says " .. problem) end
   client.serverReason = problem
@@ -384,6 +408,13 @@ function Client:supervise()
   end
 end
 
+--- Sends the commands and edits, as far as the server's rate allows.
+function Client:sendChanges()
+  self.commands:flush()
+  self.writer:collectEdits()
+  self.writer:sendEdits()
+end
+
 --- Drops the connection because of `failure`.
 function Client:recover() self:dropConnection(endpoint.cause(self.failure)) end
 
@@ -399,10 +430,7 @@ function Client:step()
   if self.closed or not self.socket then return end
   self:syncIfOutdated()
   if self.writer and self.wantsSync then self:sync() end
-  if self.state == "ready" then
-    self.writer:collectEdits()
-    self.writer:sendEdits()
-  end
+  if self.state == "ready" then self:sendChanges() end
   self:supervise()
   if self.sentAt ~= sentAt then self.hub:service(self.limits.budget) end
 end
@@ -423,10 +451,7 @@ end
 
 --- Sends the last edits and a goodbye if it can, and closes the hub.
 function Client:shutDown()
-  if self.state == "ready" and not self.failure and endpoint.isOpen(self.world) then
-    self.writer:collectEdits()
-    self.writer:sendEdits()
-  end
+  if self.state == "ready" and not self.failure and endpoint.isOpen(self.world) then self:sendChanges() end
   if self.writer then
     self:sendMessage("goodbye", { reason = "client disconnect" })
     self.hub:finish(self.socket, CLOSE.normal)
@@ -434,6 +459,7 @@ function Client:shutDown()
   end
   self.hub:close()
   self:resetConnection()
+  self.commands:abandon()
   if self.mirror then self.mirror:release() end
   self.problem = nil
   self:setState "disconnected"
@@ -451,7 +477,10 @@ end
 ---@return boolean secure
 local function parseUrl(url)
   local scheme, host, port, path = url:match "^(wss?)://([%w.-]+)(:?%d*)(%g*)$"
-  local number = scheme and (port == "" and (scheme == "wss" and 443 or 80) or tonumber(port:sub(2)))
+  if not scheme then
+    scheme, host, port, path = url:match "^(wss?)://(%[%x*:[%x:.]+%])(:?%d*)(%g*)$"
+  end
+  local number = scheme and (port == "" and (scheme == "wss" and 443 or 80) or tonumber(port:match "^:(.*)" or ""))
   if not number or number < 1 or number > 65535 or path:find "^[^/?]" then
     support.raise("bad_argument", ("websocket.connect: '%s' is not a URL like ws://127.0.0.1:8765"):format(url))
   end
@@ -467,7 +496,8 @@ function Client.new(world, options)
   local self = setmetatable({ world = world, options = options, limits = options.limits }, Client)
   local target, secure = parseUrl(options.url)
   self.target, self.state, self.dialAt, self.failedAttempts, self.sequence = target, "connecting", 0, 0, 0
-  self.now, self.failure = endpoint.sockets().now, false
+  self.now, self.failure, self.applying = endpoint.sockets().now, false, false
+  self.outbox, self.commands = Outbox.new(self), Commands.new(self)
   local report = endpoint.reporter("websocket client", options.onError)
   function self.report(problem)
     if endpoint.isOutOfMemory(problem) then self.failure = problem end
@@ -477,6 +507,7 @@ function Client.new(world, options)
   local authority = options.tls and options.tls.authority
   if authority and not secure then support.raise("bad_argument", "websocket.connect: 'tls' needs a wss:// URL") end
   local hubOptions = { secure = secure, authority = authority, maxMessage = self.limits.message, maxPeers = 4 }
+  hubOptions.ipv6 = endpoint.isIpv6(target.address)
   self.hub = endpoint.open(hubOptions, "connect to " .. self.target.host)
   world:onUnload(function() self:close() end)
   return self

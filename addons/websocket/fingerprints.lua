@@ -48,7 +48,7 @@ function fingerprints.ofAnyFields(entity, C, layout, withCodecs)
   local bytes, copy = "", encoded(entity, C, layout, withCodecs)
   for _, field in ipairs(layout) do
     if field.kind == "any" then
-      local packed, lost = packer.pack(copy[field.name], identify)
+      local packed, lost = packer.pack(copy[field.name], identify, false, true)
       bytes = bytes .. ("=s4"):pack(packed .. (lost or ""))
     end
   end
@@ -70,7 +70,7 @@ function fingerprints.comparison(entity, C, layout, withCodecs, fingerprint)
       if (field.kind == "any") == (pass == 2) then
         local size, start = ("=I4"):unpack(fingerprint, at)
         if pass == 2 then
-          table.insert(pending, { walk = packer.walk(copy[field.name], identify), skipped = start - 1 })
+          table.insert(pending, { walk = packer.walk(copy[field.name], identify, false, true), skipped = start - 1 })
         end
         at = start + size
       end

@@ -26,7 +26,7 @@ local NONE = {}
 ---@field layouts table<relics.Type, relics.websocket.Layout> The fields of the local types.
 --- By local type, the names of the server's fields: true if the local field is of the same kind, and otherwise false.
 ---@field serverFields table<relics.Type, table<string, boolean>>
----@field reported table<string, true> The missing codecs that have been reported since the last snapshot began.
+---@field reported table<string, true> The missing codecs and classes that have been reported since the last snapshot began.
 ---@field rounded? table<number, true> The `rounded` of the JSON message that is being applied.
 ---@field history relics.websocket.History The local ids of removed copies.
 ---@field observer? relics.Observer Hears of restores.
@@ -226,6 +226,23 @@ function Mirror:adoptSchema(bytes)
   self.replica, self.serverFields = native.replica(self.world, types), serverFields
 end
 
+--- As `packer.unpack`, and reports a class that the client lacks.
+---@param bytes string
+---@param find fun(id: integer): relics.Entity?
+---@param at? integer
+---@return any
+---@return integer next
+function Mirror:unpack(bytes, find, at)
+  local value, after, unknown = packer.unpack(bytes, find, at)
+  local problem = unknown
+    and ("there is no class '%s', so its instances arrive as plain tables"):format(protocol.quote(unknown))
+  if problem and not self.reported[problem] then
+    self.reported[problem] = true
+    self.client.report(problem)
+  end
+  return value, after
+end
+
 --- Decodes the changed fields of a value, and merges them into `current`. A problem with a codec is reported.
 ---@param T any
 ---@param changes table<string, any>
@@ -275,7 +292,7 @@ function Mirror:applyBatch(body, batchKind)
   local writer, entities = self.client.writer, self.entities
   local function find(id) return entities[id] end
   local function store(entity, T, target, bytes, held)
-    local changes = self:changesOf(T, (packer.unpack(bytes, find)), held)
+    local changes = self:changesOf(T, (self:unpack(bytes, find)), held)
     local current
     if target then
       current = entity:has(T, target) and entity:get(T, target)
@@ -313,7 +330,7 @@ function Mirror:emit(message)
   local at = 2
   while at <= #message do
     local event
-    event, at = packer.unpack(message, find, at)
+    event, at = self:unpack(message, find, at)
     local E = lookup(event[1], "event")
     if E then self:attempt(function() self.world:emit(self:value(E, self:changesOf(E, event[2]))) end) end
   end

@@ -55,7 +55,7 @@ int ws_run(lua_State *L, lua_CFunction work, ws_object *first, ws_object *second
 
 void *ws_new_object(lua_State *L, size_t size, const char *name, const luaL_Reg *methods,
                     void (*free)(void *object)) {
-    ws_object *object = memset(lua_newuserdatauv(L, size, 3), 0, size);
+    ws_object *object = memset(lua_newuserdatauv(L, size, 4), 0, size);
     if (luaL_getmetatable(L, name) == LUA_TNIL) {
         lua_pop(L, 1);
         lua_newtable(L);
@@ -168,6 +168,8 @@ int addon_open_websocket(lua_State *L) {
         {NULL, NULL},
     };
     luaL_newlib(L, functions);
+    lua_getfield(L, LUA_REGISTRYINDEX, "relics.classes");
+    lua_setfield(L, -2, "classes");
     lua_pushinteger(L, WS_SHORT_VALUE);
     lua_setfield(L, -2, "SHORT_VALUE");
     lua_pushinteger(L, WS_MAX_DEPTH);

@@ -88,10 +88,12 @@ function Replica:apply(body, entities, ids, spawning, seen, unpack, holds, gone,
 --- Makes a replica. `types` has `{ type?, relationship, granted, layout }` for each entry of the server's schema.
 ---@field replica fun(world: relics.World, types: table[]): relics.websocket.Replica
 --- Makes a walk. `other` gives the bytes of all but numbers, booleans, strings and the tables that are not too deep.
---- `isList` is asked about empty tables.
----@field walk fun(other: (fun(item: any): string), isList: function|false?, value: any): relics.websocket.Walk
---- Does the work of `packer.unpack`, with the value that stands for null and the function that marks a list.
----@field unpack fun(bytes: string, at: integer, most: integer, find: function, null: any, mark: function): any, integer
+--- `isList` is asked about empty tables. With `classes`, instances name theirs.
+---@field walk fun(other: function, isList: function|false?, classes: table|false?, value: any): relics.websocket.Walk
+--- Does the work of `packer.unpack`. After `find` come the value that stands for null, the function that marks a list,
+--- and `classes`.
+---@field unpack fun(bytes: string, at: integer, most: integer, find: function, ...: any): any, integer, string?
+---@field classes table Maps the name of each class to the class, and each class to its name.
 ---@field MAX_DEPTH integer How deep the tables in a value may be nested.
 ---@field SHORT_VALUE integer A value of at most this many bytes is packed again whenever its entity changes.
 ---@field layout fun(T: relics.Type): (string|integer)[] A flat list of each field's name, kind and array length.

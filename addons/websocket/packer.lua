@@ -1,6 +1,6 @@
 --- Serialises Lua values as the protocol's binary values, for `any` fields, events and the schema. It keeps integers
---- and floats apart, and preserves keys of any type, entities, shared references and cycles. Metatables are dropped,
---- and a value that cannot be sent becomes nil. walk.c and unpack.c do most of the work.
+--- and floats apart, and preserves keys of any type, entities, shared references and cycles. Metatables other than
+--- classes are dropped, and a value that cannot be sent becomes nil. walk.c and unpack.c do most of the work.
 local fields = require "relics.addons.net.fields" --[[@as relics.net.Fields]]
 local json = require "relics.json"
 local native = require "relics.addons.websocket.native" --[[@as relics.websocket.Native]]
@@ -18,9 +18,10 @@ local BYTES_PER_SECOND = 128 << 20
 --- Gives the id to send for an entity, or nil to send none, or false if the userdata cannot be sent.
 ---@param refer fun(userdata: any): integer|false?
 ---@param marksLists? boolean Whether an empty table that is marked as a list is sent as one.
+---@param namesClasses? boolean Whether an instance of a class is sent with the class's name.
 ---@return relics.websocket.Walk
 ---@return fun(): string?
-function packer.walk(value, refer, marksLists)
+function packer.walk(value, refer, marksLists, namesClasses)
   local lost
   local function other(item)
     local kind = type(item)
@@ -36,17 +37,19 @@ function packer.walk(value, refer, marksLists)
     end
     return "n"
   end
-  return native.walk(other, marksLists and json.isArray, value), function() return lost end
+  return native.walk(other, marksLists and json.isArray, namesClasses and native.classes, value),
+    function() return lost end
 end
 
 --- Returns the bytes of a value. It takes the arguments of `packer.walk`.
 ---@param value any
 ---@param refer fun(userdata: any): integer|false?
 ---@param marksLists? boolean
+---@param namesClasses? boolean
 ---@return string bytes
 ---@return string? lost Describes a value that could not be sent, if there was one.
-function packer.pack(value, refer, marksLists)
-  local walk, lost = packer.walk(value, refer, marksLists)
+function packer.pack(value, refer, marksLists, namesClasses)
+  local walk, lost = packer.walk(value, refer, marksLists, namesClasses)
   return walk:pack(), lost()
 end
 
@@ -72,8 +75,9 @@ end
 ---@param maxCollisions? integer It also raises if more keys than this are numbers whose hashes may collide.
 ---@return any
 ---@return integer next
+---@return string? unknown The name of a class that is not declared here. Its instances are plain tables.
 function packer.unpack(bytes, find, at, maxCollisions)
-  return native.unpack(bytes, at or 1, maxCollisions or math.maxinteger, find, json.null, json.array)
+  return native.unpack(bytes, at or 1, maxCollisions or math.maxinteger, find, json.null, json.array, native.classes)
 end
 
 local NUMBERS =

@@ -15,6 +15,9 @@ protocol.BATCHES = ("=I2"):pack(1) == "\1\0" and "batches-1-le" or "batches-1-be
 --- The name of the extension of batches that keeps values exact: codecs are used, and writes are binary.
 protocol.EXACT = "exact-1"
 
+--- The names of the extensions of that one: commands, and values that name their classes.
+protocol.COMMANDS, protocol.CLASSES = "commands-1", "classes-1"
+
 --- The first byte of a binary message: a piece of a batch, its last piece, or events.
 protocol.PIECE, protocol.LAST_PIECE, protocol.EVENTS = "p", "l", "e"
 
@@ -31,6 +34,12 @@ protocol.RECEIPT, protocol.RECEIPT_FORMAT = "r", "<c1I4"
 --- A client's binary write, and its header: that byte, its sequence number, the entity's id, 1 if it adds the
 --- component, and the component's name.
 protocol.WRITE, protocol.WRITE_HEADER = "w", "<c1i8i8Bs4"
+
+--- A client's command, and its header: that byte and the event's name.
+protocol.COMMAND, protocol.COMMAND_HEADER = "c", "<c1s4"
+
+--- The code of the error message that refuses a command.
+protocol.COMMAND_REFUSED = "COMMAND_REFUSED"
 
 --- How many batch records a part of a snapshot has until a receipt says otherwise.
 protocol.FIRST_PART = 500
@@ -106,17 +115,32 @@ local PAYLOADS = {
 ---@return string
 function protocol.quote(text) return #text > LONGEST_QUOTE and text:sub(1, LONGEST_QUOTE) .. "..." or text end
 
---- Which extensions a hello offers, or a welcome accepts.
+--- Why a command with that name is refused, if the server's `commands` lacks it.
+---@param name string
+---@return string
+function protocol.notAllowed(name)
+  return ("%s is not allowed, as it is not among the server's commands"):format(protocol.quote(name))
+end
+
+--- Notes in a connection which extensions a hello offers, or a welcome accepts, and returns their names.
+---@param connection { batches: boolean?, exact: boolean?, withCommands: boolean?, withClasses: boolean? }
 ---@param message relics.websocket.Message
----@return boolean batches
----@return boolean exact
-function protocol.extensionsOf(message)
+---@return string[]
+function protocol.agree(connection, message)
   local named = {}
   for _, name in ipairs(type(message.extensions) == "table" and message.extensions or {}) do
     if type(name) == "string" then named[name] = true end
   end
-  local batches = named[protocol.BATCHES] or false
-  return batches, batches and named[protocol.EXACT] or false
+  local agreed = {}
+  local function take(name, hasBase)
+    if hasBase and named[name] then agreed[#agreed + 1] = name end
+    return hasBase and named[name] or false
+  end
+  connection.batches = take(protocol.BATCHES, true)
+  connection.exact = take(protocol.EXACT, connection.batches)
+  connection.withCommands = take(protocol.COMMANDS, connection.exact)
+  connection.withClasses = take(protocol.CLASSES, connection.exact)
+  return agreed
 end
 
 --- Whether a connection's values pass through their codecs. Only plain batches have them as they are.

@@ -31,13 +31,14 @@ local MAX_RESTARTS = 3
 --- How many different problems are reported about the values of one type.
 local MAX_REPORTS = 16
 
---- A client view and the clients that share it: all that agree about codecs, or just one if the server has a `visible`
---- filter.
+--- A client view and the clients that share it: all that agree about codecs and classes, or just one if the server has a
+--- `visible` filter.
 ---@class relics.websocket.Feed
 ---@field clientView relics.websocket.ClientView What the clients were last sent.
 ---@field peers relics.websocket.Peer[] The clients.
 ---@field filter? fun(entity: relics.Entity): any Asks the `visible` hook about the feed's one client.
 ---@field withCodecs boolean Its values pass through their `encode` functions.
+---@field withClasses? boolean Its values name their classes.
 ---@field departed table<relics.Entity, boolean> Whether the filter passed each despawned entity. Its keys are weak.
 ---@field fullScan? boolean The next update sweeps every entity, as `server:refresh` asks.
 ---@field full? boolean The client view has all of its entities, and so can be sent.
@@ -121,10 +122,12 @@ function Publisher:subscribe(peer)
   if peer.feed then return end
   local server, withCodecs, feed = self.server, protocol.usesCodecs(peer), nil
   for _, other in ipairs(self.feeds) do
-    if not other.filter and other.withCodecs == withCodecs then feed = other end
+    if not other.filter and other.withCodecs == withCodecs and other.withClasses == peer.withClasses then
+      feed = other
+    end
   end
   if not feed then
-    feed = { clientView = native.clientView(), peers = {}, withCodecs = withCodecs }
+    feed = { clientView = native.clientView(), peers = {}, withCodecs = withCodecs, withClasses = peer.withClasses }
     feed.departed = setmetatable({}, { __mode = "k" })
     feed.filter = server.options.visible and function(entity) return server:callHook("visible", peer.id, entity) end
     table.insert(self.feeds, feed)
@@ -141,7 +144,7 @@ end
 
 --- Makes the catalog and the schema from the types that are declared now. The catalog's first poll restarts every feed.
 function Publisher:makeCatalog()
-  local excluded, schema = {}, {}
+  local excluded, schema = { [relics.DisabledByParent] = true }, {} -- Each disabled copy is so in its own right.
   for _, T in ipairs(self.server.options.exclude) do
     excluded[T] = true
   end
@@ -160,7 +163,7 @@ function Publisher:makeCatalog()
     local layout = self.layouts[T]
     local copy = fields.copy(target and entity:get(T, target) or entity:get(T), layout)
     self:reportOnce(T, values.convert(T, layout, copy, "encode", self.feed.withCodecs))
-    if asWalk then return (packer.walk(copy, self.refer, self.feed.withCodecs)) end
+    if asWalk then return (packer.walk(copy, self.refer, self.feed.withCodecs, self.feed.withClasses)) end
     return self:pack(T, copy, self.refer)
   end
   self.catalog = native.catalog(self.world, self.types, pack, tracked)
@@ -185,7 +188,7 @@ end
 ---@param refer fun(userdata: any): integer|false?
 ---@return string
 function Publisher:pack(T, value, refer)
-  local bytes, lost = packer.pack(value, refer, self.feed.withCodecs)
+  local bytes, lost = packer.pack(value, refer, self.feed.withCodecs, self.feed.withClasses)
   self:reportOnce(T, values.loss(T, lost))
   return bytes
 end
@@ -356,7 +359,7 @@ end
 function Publisher:serve(feed, restarted)
   local log, seen = nil, {}
   self.feed = feed
-  self.events:markSeen(feed.clientView, seen)
+  self.events:markSeen(feed, seen)
   if restarted then restart(feed) end
   for _, peer in ipairs(feed.peers) do
     log = log or peer.jsonPublisher and {}
@@ -365,7 +368,7 @@ function Publisher:serve(feed, restarted)
   local changes = { body = feed.clientView:update(self.catalog, feed.filter, feed.fullScan, log, isLate, spare) }
   feed.fullScan = false
   if not feed.full then self:fill(feed) end
-  self.events:markSeen(feed.clientView, seen)
+  self.events:markSeen(feed, seen)
   local events = self.events:pack(feed, seen)
   for _, peer in ipairs(feed.peers) do
     if feed.full and peer.jsonPublisher then
@@ -373,7 +376,7 @@ function Publisher:serve(feed, restarted)
     elseif feed.full then
       self:serveBatches(peer, changes)
     end
-    if peer.batches and peer.hasSnapshot then self:send(peer, events) end
+    if peer.batches and peer.hasSnapshot then self:send(peer, { self.events:messageFor(peer, events, seen) }) end
   end
 end
 

@@ -335,6 +335,11 @@ static relics_status unpack_fields(lua_State *L, replica *self, const ws_type *e
 static void store(lua_State *L, replica *self, const ws_item *item, relics_entity entity,
                   relics_entity target) {
     const ws_type *entry = entry_of(self, item);
+    /* A copy is disabled in its own right, since the client may not have the parent that is why. */
+    if (entry->type == relics_disabled(relics_world_registry(self->world))) {
+        check_status(L, self, relics_disable(self->world, entity));
+        return;
+    }
     if (entry->has_any_fields) {
         lua_pushvalue(L, AT_UNPACK);
         relics_lua_push_entity(L, self->world, entity);

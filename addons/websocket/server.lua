@@ -1,7 +1,7 @@
 --- The server's side of each connection: the handshake, limits, heartbeats, and checking and storing what clients
---- write. The rate limit is a token bucket. publisher.lua sends the world, and writes.lua reads writes. Hooks can close
---- the server or kick a client at any point, so a poll is never re-entered, and a close during one takes effect at its
---- end.
+--- write. The rate limit is a token bucket. publisher.lua sends the world, and writes.lua reads writes and commands.
+--- Hooks can close the server or kick a client at any point, so a poll is never re-entered, and a close during one
+--- takes effect at its end.
 local Publisher = require "relics.addons.websocket.publisher" --[[@as relics.websocket.Publisher]]
 local endpoint = require "relics.addons.net.endpoint" --[[@as relics.net.Endpoint]]
 local json = require "relics.json"
@@ -32,6 +32,9 @@ local SPARE_PEERS = 32
 ---@field granted table<string, relics.Component> The components that it may write, by name.
 ---@field batches? boolean It takes binary batches.
 ---@field exact? boolean It also has the extension `protocol.EXACT`.
+---@field withCommands? boolean It also has `protocol.COMMANDS`.
+---@field withClasses? boolean It also has `protocol.CLASSES`.
+---@field mail relics.websocket.QueuedEvent[] The events for this client alone, until it can be sent them.
 ---@field ack? integer The sequence number of its last write, until that has been acknowledged.
 ---@field left? boolean It has been removed from the server, and is sent nothing more.
 ---@field feed? relics.websocket.Feed Its feed, once it has asked for a snapshot.
@@ -48,6 +51,7 @@ local SPARE_PEERS = 32
 ---@field world relics.World The world that is served.
 ---@field options table The checked options of `websocket.serve`.
 ---@field limits table The same table as `options.limits`.
+---@field commands table<string, relics.Event> The events that clients may send, by name.
 ---@field listener relics.net.Listener The server's port.
 ---@field hub relics.net.Hub The listener's hub, once the port has opened.
 ---@field publisher relics.websocket.Publisher Sends the world to the clients.
@@ -169,11 +173,11 @@ function Server:welcome(peer, hello)
       peer.granted[C:name()], names[#names + 1] = C, C:name()
     end
   end
-  peer.id, peer.batches, peer.exact = id, protocol.extensionsOf(hello)
+  local envelope = { extensions = protocol.agree(peer, hello), rate = self.limits.rate, message = self.limits.message }
+  envelope.commands = peer.withCommands and json.array(json.keys(self.commands)) or nil
+  peer.id = id
   table.insert(self.clients, peer)
   local payload = { server_id = options.serverId, protocol_version = protocol.VERSION, component_whitelist = names }
-  local extensions = { protocol.BATCHES, peer.exact and protocol.EXACT or nil }
-  local envelope = { extensions = extensions, rate = self.limits.rate, message = self.limits.message }
   self:sendMessage(peer, "welcome", payload, peer.batches and envelope or nil)
   if options.onJoin then self:callHook("onJoin", id) end
 end
@@ -238,6 +242,19 @@ function Server:handleWrite(peer, request)
   end
 end
 
+--- Deals with a command: passes it to `onCommand`, or refuses it.
+---@param peer relics.websocket.Peer
+---@param bytes string
+function Server:handleCommand(peer, bytes)
+  local ok, event = pcall(writes.command, self, peer, bytes)
+  if not ok then
+    self.counts.rejected = self.counts.rejected + 1
+    return self:sendError(peer, protocol.COMMAND_REFUSED, endpoint.cause(event):sub(1, 300))
+  end
+  if self.options.onCommand then return self:callHook("onCommand", peer.id, event) end
+  self.report "a command has arrived, but the server has no onCommand"
+end
+
 --- What the server does with each type of message from a client. Other types are ignored.
 ---@type table<string, fun(server: relics.websocket.ServerImpl, peer: relics.websocket.Peer, message: table)>
 local handlers = {}
@@ -278,6 +295,9 @@ function Server:receive(peer, bytes, binary)
     if endpoint.isOutOfMemory(request) then error(request, 0) end
     return self:sendError(peer, "PROTOCOL_ERROR", "A write has a malformed header")
   end
+  if binary and peer.withCommands and bytes:sub(1, 1) == protocol.COMMAND then
+    return self:handleCommand(peer, bytes)
+  end
   if binary then return self:sendError(peer, "PROTOCOL_ERROR", "A message must be text") end
   local message, problem = protocol.decode(bytes)
   if not message then
@@ -309,6 +329,7 @@ function Server:accept(socket, strings)
     snapshotTime = -math.huge,
     granted = {},
     unacked = {},
+    mail = {},
   }
 end
 
@@ -447,7 +468,7 @@ function Server:listen()
   self.listener = endpoint.listen(self.world, hubOptions, function() self:close() end, function(hub, port)
     self.hub = hub
     -- Some client libraries send the server's own address as their origin. That is safe: it serves no pages.
-    for _, host in ipairs { "localhost", "127.0.0.1", address } do
+    for _, host in ipairs { "localhost", "127.0.0.1", endpoint.urlHost(address) } do
       hub:allow(("%s://%s:%d"):format(scheme, host, port))
     end
     for _, origin in ipairs(options.origins) do
@@ -466,6 +487,10 @@ function Server.new(world, options)
   self.counts = { bytesSent = 0, bytesReceived = 0, messagesSent = 0, messagesReceived = 0, rejected = 0 }
   self.now, self.report = endpoint.sockets().now, endpoint.reporter("websocket server", options.onError)
   self.polledAt, self.publisher = self.now(), Publisher.new(self)
+  self.commands = {}
+  for _, E in ipairs(options.commands) do
+    self.commands[E:name()] = E
+  end
   self:listen()
   local events = self.publisher.events
   for i, E in ipairs(options.events) do

@@ -88,7 +88,7 @@ void ws_check_version(lua_State *L, const ws_type *entry);
 /* Raises no_memory if `failed` is true. */
 void ws_check_memory(lua_State *L, bool failed);
 
-/* Pushes and returns a zeroed userdata that starts with a ws_object and has three user values. Its
+/* Pushes and returns a zeroed userdata that starts with a ws_object and has four user values. Its
  * metatable, registered as `name`, has `methods` and `close`. Closing or collecting it calls
  * `free`, once. */
 void *ws_new_object(lua_State *L, size_t size, const char *name, const luaL_Reg *methods,

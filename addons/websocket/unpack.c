@@ -2,8 +2,19 @@
  * in them is trusted. */
 #include "sync.h"
 
-/* The stack indices of the arguments, and of the list of the tables read so far. */
-enum { AT_BYTES = 1, AT_START, AT_MAX_COLLISIONS, AT_FIND, AT_NULL, AT_MARK_LIST, AT_TABLES };
+/* The stack indices of the arguments, of the list of the tables read so far, and of the name of a
+ * class that is not declared. */
+enum {
+    AT_BYTES = 1,
+    AT_START,
+    AT_MAX_COLLISIONS,
+    AT_FIND,
+    AT_NULL,
+    AT_MARK_LIST,
+    AT_CLASSES,
+    AT_TABLES,
+    AT_UNKNOWN
+};
 
 /* Lua's hashes of numbers are predictable, so keys can be chosen to collide, which makes filling a
  * table quadratic. Few can collide among the integers up to this size. */
@@ -76,6 +87,26 @@ static void push_table(lua_State *L, unpacker *self, int depth, bool is_list) {
     self->in.at++;
 }
 
+static void push_text(lua_State *L, unpacker *self) {
+    size_t size = (size_t)get_bits(L, self, 4);
+    const char *text = (const char *)ws_get_bytes(&self->in, size);
+    check_form(L, text);
+    lua_pushlstring(L, text, size);
+}
+
+static void push_instance(lua_State *L, unpacker *self, int depth) {
+    push_text(L, self);
+    push_table(L, self, depth, false);
+    lua_pushvalue(L, -2);
+    if (lua_rawget(L, AT_CLASSES) == LUA_TTABLE) {
+        lua_setmetatable(L, -2);
+    } else {
+        lua_pop(L, 1);
+        lua_copy(L, -2, AT_UNKNOWN);
+    }
+    lua_remove(L, -2);
+}
+
 static void push_value(lua_State *L, unpacker *self, int depth) {
     int tag = (int)get_bits(L, self, 1);
     if (tag == 'i') {
@@ -83,10 +114,9 @@ static void push_value(lua_State *L, unpacker *self, int depth) {
     } else if (tag == 'f') {
         lua_pushnumber(L, (ws_float){.bits = get_bits(L, self, 8)}.number);
     } else if (tag == 's') {
-        size_t size = (size_t)get_bits(L, self, 4);
-        const char *text = (const char *)ws_get_bytes(&self->in, size);
-        check_form(L, text);
-        lua_pushlstring(L, text, size);
+        push_text(L, self);
+    } else if (tag == 'o') {
+        push_instance(L, self, depth);
     } else if (tag == '{' || tag == '[') {
         push_table(L, self, depth, tag == '[');
     } else if (tag == 'e') {
@@ -110,9 +140,12 @@ int ws_unpack(lua_State *L) {
     const unsigned char *bytes = (const unsigned char *)net_check_text(L, AT_BYTES, &size);
     unpacker self = {ws_read(bytes, size), 0, net_check_integer(L, AT_MAX_COLLISIONS)};
     check_form(L, ws_get_bytes(&self.in, (uint64_t)net_check_integer(L, AT_START) - 1));
+    net_check_table(L, AT_CLASSES);
     lua_settop(L, AT_TABLES - 1);
     lua_newtable(L);
+    lua_pushnil(L);
     push_value(L, &self, 1);
     lua_pushinteger(L, self.in.at - bytes + 1);
-    return 2;
+    lua_pushvalue(L, AT_UNKNOWN);
+    return 3;
 }

@@ -9,9 +9,9 @@
 
 #define WALK "relics.addons.websocket.Walk"
 
-/* A walk's user values, and then the places of the first two while it runs. The last is the value
+/* A walk's user values, and then the places of the first three while it runs. The last is the value
  * until the walk starts, and a list of the frames while it is paused. */
-enum { OTHER = 1, IS_LIST, POSITION };
+enum { OTHER = 1, IS_LIST, CLASSES, POSITION };
 
 /* The stack slots in a frame. */
 enum { FRAME = 3 };
@@ -39,7 +39,7 @@ typedef struct walk {
     /* The fields below belong to the call that is running. */
     ws_reader expected; /* The bytes still to compare with; `failed` if they have differed. */
     size_t work;        /* The work since it last asked for the time. */
-    int base;           /* The stack index that OTHER and IS_LIST count from. */
+    int base;           /* The stack index that the places of the user values count from. */
 } walk;
 
 static inline void put_bytes(walk *self, const void *bytes, size_t size) {
@@ -103,6 +103,25 @@ static bool is_empty_list(lua_State *L, walk *self, int index) {
     return is_list;
 }
 
+static void put_text(walk *self, char tag, const char *text, size_t size) {
+    put_tagged(self, tag, size, 4);
+    put_bytes(self, text, size);
+    self->work += size / TEXT_BYTES;
+}
+
+/* Opens a table as an instance, and returns true, if it is one and the walk names classes. */
+static bool put_class(lua_State *L, walk *self, int index) {
+    if (!lua_istable(L, self->base + CLASSES) || !lua_getmetatable(L, index)) {
+        return false;
+    }
+    bool is_instance = lua_rawget(L, self->base + CLASSES) == LUA_TSTRING;
+    if (is_instance) {
+        put_text(self, 'o', lua_tostring(L, -1), lua_rawlen(L, -1));
+    }
+    lua_pop(L, 1);
+    return is_instance;
+}
+
 /* Puts a repeated table, or opens a new one. Returns false if that would be too deep. */
 static bool put_table(lua_State *L, walk *self, int index) {
     uint32_t number = meet(L, self, lua_topointer(L, index), self->depth < WS_MAX_DEPTH);
@@ -111,7 +130,9 @@ static bool put_table(lua_State *L, walk *self, int index) {
         put_tagged(self, 'r', number, 4);
     } else if (self->depth < WS_MAX_DEPTH) {
         ws_check_memory(L, !lua_checkstack(L, FRAME + LUA_MINSTACK));
-        put_tagged(self, is_empty_list(L, self, index) ? '[' : '{', 0, 0);
+        if (!put_class(L, self, index)) {
+            put_tagged(self, is_empty_list(L, self, index) ? '[' : '{', 0, 0);
+        }
         lua_pushvalue(L, index);
         lua_pushnil(L);
         lua_pushnil(L);
@@ -133,9 +154,7 @@ static void put_value(lua_State *L, walk *self, int index) {
         put_tagged(self, lua_toboolean(L, index) ? '1' : '0', 0, 0);
     } else if (type == LUA_TSTRING && lua_rawlen(L, index) <= UINT32_MAX) {
         const char *text = lua_tolstring(L, index, &size);
-        put_tagged(self, 's', size, 4);
-        put_bytes(self, text, size);
-        self->work += size / TEXT_BYTES;
+        put_text(self, 's', text, size);
     } else if (type != LUA_TTABLE || !put_table(L, self, lua_absindex(L, index))) {
         ask(L, self, OTHER, index);
         const char *piece = net_check_text(L, -1, &size);

@@ -17,10 +17,12 @@ local MIB = 1024 * 1024
 local SERVER = {
   authenticate = options.hook(),
   autoPoll = options.flag(true),
+  commands = options.events {},
   events = options.events {},
   exclude = options.stored {},
   host = options.text "127.0.0.1",
   limits = options.table(),
+  onCommand = options.hook(),
   onError = options.hook(),
   onJoin = options.hook(),
   onLeave = options.hook(),
@@ -80,6 +82,18 @@ local function checkText(what, value)
   end
 end
 
+--- Returns the type and the value of an event. A type alone stands for its defaults, as in `world:emit`.
+---@param event any
+---@return relics.Event
+---@return relics.Value
+local function checkEvent(event)
+  local E = support.typeOf(event)
+  if not (E and E:role() == "event") then
+    support.raise("bad_argument", ("send takes an event, got %s"):format(E and E:name() or type(event)))
+  end
+  return E, rawequal(E, event) and E {} or event
+end
+
 ---@class relics.websocket.Server
 local ServerHandle = {}
 local servers = handles.class(ServerHandle, "websocket server", function(self) return "at " .. self:url() end)
@@ -122,6 +136,19 @@ function ServerHandle:kick(clientId, reason)
   if peer then server:sendGoodbye(peer, protocol.CLOSE.policy, reason or "kicked") end
 end
 
+--- Emits an event on one client, after the next poll's changes. Returns false, and sends nothing, if no such client is
+--- connected or it cannot take events.
+---@param clientId string
+---@param event relics.Value|relics.Event
+---@return boolean
+function ServerHandle:send(clientId, event)
+  local server = servers[self]
+  checkText("a client's id", clientId)
+  local E, value = checkEvent(event)
+  local peer = server:client(clientId)
+  return peer ~= nil and server.publisher.events:addFor(peer, E, value)
+end
+
 --- Makes the next poll look again at every entity, for one client or for all.
 ---@param clientId? string
 function ServerHandle:refresh(clientId)
@@ -132,7 +159,7 @@ function ServerHandle:refresh(clientId)
   end
 end
 
---- The number of clients, and counts of traffic and rejected writes since the server started.
+--- The number of clients, and counts of traffic and rejected writes and commands since the server started.
 ---@return { clients: integer, bytesSent: integer, bytesReceived: integer, messagesSent: integer,
 ---messagesReceived: integer, rejected: integer }
 function ServerHandle:stats()
@@ -161,6 +188,11 @@ function ClientHandle:state() return clients[self].state, clients[self].problem 
 --- The id that the client gives the server.
 ---@return string
 function ClientHandle:id() return clients[self].options.clientId end
+
+--- Sends an event to the server's `onCommand`, in order with the client's writes. Raises if the server does not allow
+--- it.
+---@param event relics.Value|relics.Event
+function ClientHandle:send(event) clients[self].commands:send(checkEvent(event)) end
 
 --- Asks for a fresh snapshot.
 function ClientHandle:sync()

@@ -1,5 +1,5 @@
---- Finds a client's own edits of writable components, and sends them within the server's rate, using a token bucket. An
---- edit is the fields of a component whose packed bytes differ from those last seen, and only those fields are sent.
+--- Finds a client's own edits of writable components, and sends them as the outbox allows. An edit is the fields of a
+--- component whose packed bytes differ from those last seen, and only those fields are sent.
 ---
 --- An edited field is held: the server's values for it are older than the edit, and are ignored until the server has
 --- acknowledged the write.
@@ -10,9 +10,6 @@ local native = require "relics.addons.websocket.native" --[[@as relics.websocket
 local packer = require "relics.addons.websocket.packer" --[[@as relics.websocket.Packer]]
 local protocol = require "relics.addons.websocket.protocol" --[[@as relics.websocket.Protocol]]
 local values = require "relics.addons.websocket.values" --[[@as relics.websocket.Values]]
-
---- The fraction of the server's rate limit that writes may use.
-local RATE_SHARE = 0.9
 
 --- A server of protocol 1.0 may reject a write but never acknowledges one, so a write is kept for this many messages.
 local REMEMBERED_WRITES = 1024
@@ -50,8 +47,6 @@ local NONE = {}
 ---@field unswept any[] A flat list of the ids and components that this round of the sweep has yet to visit.
 ---@field comparison? fun(isLate: function): boolean? Goes on with the last of those, if the sweep has paused in it.
 ---@field spare integer How many more bytes of long tables this poll may pack without a store to them.
----@field allowance number How many messages it may still send, as `protocol.cost` counts them.
----@field refilledAt number When `allowance` was last refilled.
 local Writer = {}
 Writer.__index = Writer
 
@@ -62,7 +57,6 @@ Writer.__index = Writer
 function Writer.new(client, granted)
   local self = { client = client, mirror = client.mirror, granted = granted, unconfirmed = {}, spare = 0 }
   self.lastBytes, self.held, self.queue, self.sent, self.touched, self.unswept = {}, {}, {}, {}, {}, {}
-  self.allowance, self.refilledAt = client.rate * RATE_SHARE, client.now()
   for _, C in ipairs(granted) do
     self.lastBytes[C], self.held[C], self.unconfirmed[C] = {}, {}, {}
   end
@@ -314,7 +308,7 @@ function Writer:packChanges(entity, C, changed)
       changes[name] = { field.kind == "entity" and item and refer(item) or item }
     end
   end
-  local bytes, lost = packer.pack(changes, refer, true)
+  local bytes, lost = packer.pack(changes, refer, true, self.client.withClasses)
   return bytes, problem or values.loss(C, lost), failed
 end
 
@@ -367,12 +361,12 @@ function Writer:send(edit, entity, changed)
     client.wantsSync = true
     return
   end
-  self.allowance = self.allowance - protocol.cost(body)
   if client.exact then
     client.sequence = client.sequence + 1
     local adds = changed[ADDED] and 1 or 0
-    client:send(protocol.WRITE_HEADER:pack(protocol.WRITE, client.sequence, edit.id, adds, C:name()) .. body, true)
+    client.outbox:post(protocol.WRITE_HEADER:pack(protocol.WRITE, client.sequence, edit.id, adds, C:name()) .. body)
   else
+    client.outbox:charge(body)
     client:sendMessage("component_changed", body)
   end
   self.sent[client.sequence] = { edit = edit, changed = changed }
@@ -385,11 +379,11 @@ function Writer:send(edit, entity, changed)
 end
 
 --- Sends the oldest edits, as far as the allowance goes. The others go later, with the values that they have then.
-function Writer:sendEdits()
-  local now, rate, queue = self.client.now(), self.client.rate * RATE_SHARE, self.queue
-  self.allowance, self.refilledAt = math.min(self.allowance + (now - self.refilledAt) * rate, rate), now
-  local count = 0
-  while queue[count + 1] and self.allowance > 0 and not self.mirror.restored do
+---@param all? boolean The others are packed now too, and wait in the outbox.
+function Writer:sendEdits(all)
+  local outbox, queue, count = self.client.outbox, self.queue, 0
+  outbox:drain()
+  while queue[count + 1] and (all or outbox.allowance > 0) and not self.mirror.restored do
     count = count + 1
     local edit = queue[count]
     local changed, entity = edit.unsent, self.held[edit.C][edit.id] == edit and self.mirror.entities[edit.id]

@@ -1,7 +1,8 @@
 --- Reads a client's write on the server, and makes the value to store: the component as it is, with the fields that the
 --- client changed. A binary write names just those. A JSON write may have the whole component, so a field that is as
 --- the client was told does not count as changed: it may stand for something that is hidden, could not travel, or has
---- changed since.
+--- changed since. A command has the form of a binary write's changes, and is read in the same way.
+local endpoint = require "relics.addons.net.endpoint" --[[@as relics.net.Endpoint]]
 local fields = require "relics.addons.net.fields" --[[@as relics.net.Fields]]
 local json = require "relics.json"
 local packer = require "relics.addons.websocket.packer" --[[@as relics.websocket.Packer]]
@@ -106,24 +107,25 @@ end
 ---@param bytes string
 ---@return table
 local function unpackChanges(server, peer, bytes)
-  local given, after = packer.unpack(bytes, function(id) return server:find(peer, id) end, 1, MAX_COLLISIONS)
+  local given, after, unknown = packer.unpack(bytes, function(id) return server:find(peer, id) end, 1, MAX_COLLISIONS)
+  if unknown then error(("there is no class '%s'"):format(protocol.quote(unknown)), 0) end
   return type(given) == "table" and after == #bytes + 1 and given or error("a malformed value", 0)
 end
 
---- Returns the value that a write asks for, and its changes by field. Raises if it does not fit the component.
+--- Returns the value that a write or a command asks for, and its changes by field. Raises if it does not fit the type.
 ---@param server relics.websocket.ServerImpl
 ---@param peer relics.websocket.Peer
----@param entity relics.Entity
----@param C relics.Component
----@param request relics.websocket.Request
+---@param entity relics.Entity? Nil for a command.
+---@param C any The component, or a command's event.
+---@param request relics.websocket.Request|{ packed: string }
 ---@return relics.Value
 ---@return table<string, any>
 function writes.value(server, peer, entity, C, request)
   server.publisher:checkLayouts()
-  local layout, current, changes = server.publisher.layouts[C], entity:has(C) and entity:get(C) or nil, {}
+  local layout, current, changes = server.publisher.layouts[C], entity and entity:has(C) and entity:get(C) or nil, {}
   if request.edits and not current then error(("%s has been removed"):format(C:name()), 0) end
   local mayBeWhole = current and request.given
-  local known = mayBeWhole and knownFields(server, peer, entity, C, layout) or NONE
+  local known = mayBeWhole and knownFields(server, peer, entity --[[@as relics.Entity]], C, layout) or NONE
   local old = mayBeWhole and type(request.old) == "table" and request.old or NONE
   local byName = {}
   for _, field in ipairs(layout) do
@@ -146,6 +148,19 @@ function writes.value(server, peer, entity, C, request)
   local problem, failed = values.convert(C, layout, changes, "decode", protocol.usesCodecs(peer))
   if failed then error(problem, 0) end
   return values.merge(C, layout, changes, current), changes
+end
+
+--- Returns the event of a command. Raises if it is malformed, is not allowed, or does not fit its type.
+---@param server relics.websocket.ServerImpl
+---@param peer relics.websocket.Peer
+---@param bytes string
+---@return relics.Value
+function writes.command(server, peer, bytes)
+  local isSound, _, name, at = pcall(string.unpack, protocol.COMMAND_HEADER, bytes)
+  if not isSound then error("a malformed header", 0) end
+  local E = server.commands[name] or error(protocol.notAllowed(name), 0)
+  local ok, event = pcall(writes.value, server, peer, nil, E, { packed = bytes:sub(at) })
+  return ok and event or error(("%s: %s"):format(name, endpoint.cause(event)), 0)
 end
 
 return writes

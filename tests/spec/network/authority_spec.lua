@@ -384,6 +384,36 @@ describe("TLS", function()
   end)
 end)
 
+describe("IPv6", function()
+  local probe, why =
+    require("relics.addons.net.sockets").open { address = "::1", port = 0, maxMessage = 1, maxPeers = 1 }
+  if not probe then return pending("this machine cannot listen on ::1: " .. why) end
+  probe:close()
+
+  it("carries a world, and tells the server who is there", function()
+    world:spawn(Position)
+    for _, host in ipairs { "::1", "[0:0:0:0:0:0:0:1]" } do
+      local from
+      local function authenticate(_, _, address)
+        from = address
+        return true
+      end
+      local server = helper.serve(world, { host = host, authenticate = authenticate })
+      assert.equal("ws://[::1]:" .. server:port(), server:url())
+      local _, replica = helper.join(server, { url = server:url() .. "/game" })
+      assert.same({ "::1", world:count() }, { from, replica:count() })
+      local taken = ("cannot listen on [::1]:%d"):format(server:port())
+      expect.raises("io", function() websocket.serve(world, { host = "::1", port = server:port() }) end, taken)
+    end
+  end)
+
+  it("needs whole brackets in a URL", function()
+    for _, url in ipairs { "ws://::1:9", "ws://[::1:9", "ws://[::1]9", "ws://[]:9", "ws://[::1]:0" } do
+      expect.raises("bad_argument", function() websocket.connect(world, { url = url }) end, "not a URL")
+    end
+  end)
+end)
+
 describe("a bad call", function()
   it("is refused by name, at the caller's line", function()
     local function refused(call, options, ...)

@@ -28,6 +28,8 @@ local Label = relics.component("Label", { text = "", colour = field.u8 { 1, 2, 3
 local Cargo = relics.component("Cargo", { crates = {} })
 local Tows = relics.relationship("Tows", { fields = { rope = 0 } })
 local Horn = relics.event("Horn", { from = field.entity() })
+local Order = relics.event("Order", { to = field.entity(), speed = field.u8(), cargo = field.any() })
+local Crate = relics.class "Crate"
 local WRITABLE = { Helm, Label, Cargo }
 
 local ODD_VALUES = { 0, -1, 0.5, 1e308, 0 / 0, math.mininteger, "", "entity_1", "_", "\0", true, json.null, {}, { {} } }
@@ -105,7 +107,13 @@ describe("damaged messages", function()
   it("leave a server serving", function()
     local world = helper.world()
     local name = "tug_" .. populate(world):id()
-    local server = helper.serve(world, { writable = WRITABLE, limits = { rate = 1e9 } })
+    local orders = 0
+    local function onCommand(_, order)
+      assert(order.to == nil or order.to:alive())
+      orders = orders + 1
+    end
+    local server =
+      helper.serve(world, { writable = WRITABLE, commands = { Order }, onCommand = onCommand, limits = { rate = 1e9 } })
     local witness, replica = helper.join(server)
     local seeds =
       { protocol.encode("sync_request", 1, { since_epoch = 0 }), protocol.encode("hello", 1, { client_id = "b" }) }
@@ -122,11 +130,13 @@ describe("damaged messages", function()
     for i, write in ipairs {
       { "Helm", { rudder = { 1.5 }, aim = { tonumber(name:match "%d+") } } },
       { "Label", { text = { "a" }, colour = { elements = { [2] = 5 } } } },
-      { "Cargo", { crates = { { "tea", { deep = 1 } } } } },
+      { "Cargo", { crates = { { "tea", setmetatable({ deep = 1 }, Crate) } } } },
     } do
       local header = protocol.WRITE_HEADER:pack(protocol.WRITE, 2, tonumber(name:match "%d+"), 0, write[1])
-      binarySeeds[i] = header .. packer.pack(write[2])
+      binarySeeds[i] = header .. packer.pack(write[2], nil, true, true)
     end
+    local order = { to = { tonumber(name:match "%d+") }, speed = { 3 }, cargo = { setmetatable({ "tea" }, Crate) } }
+    local command = protocol.COMMAND_HEADER:pack(protocol.COMMAND, "Order") .. packer.pack(order, nil, true, true)
     local clients = {}
     for i, extension in ipairs { protocol.BATCHES, "none", protocol.EXACT } do
       local client = helper.bareClient(server)
@@ -134,11 +144,15 @@ describe("damaged messages", function()
       client:say(
         "hello",
         { client_id = extension, requested_whitelist = { "Helm", "Label", "Cargo" } },
-        { extensions = { extension, extension == protocol.EXACT and protocol.BATCHES or nil } }
+        {
+          extensions = extension == protocol.EXACT and { extension, protocol.BATCHES, protocol.COMMANDS }
+            or { extension },
+        }
       )
     end
     for round in rounds() do
       clients[3]:send(damageBytes(pick(binarySeeds), 255), true)
+      clients[3]:send(damageBytes(command, 255), true)
       for _, client in ipairs(clients) do
         client:send(damageText(pick(seeds)))
         if round % 10 == 0 then client:send(pick { receipt(math.random(0, 3)), damageBytes(receipt(1), 255) }, true) end
@@ -148,7 +162,7 @@ describe("damaged messages", function()
         end
       end
     end
-    assert.is_true(server:stats().rejected > ROUNDS / 10)
+    assert.is_true(server:stats().rejected > ROUNDS / 10 and orders > ROUNDS / 100)
     -- A damaged binary write can be a valid one, of a value that the client without batches cannot be sent.
     for _, problem in ipairs(helper.problems) do
       assert.matches("JSON cannot carry", problem)

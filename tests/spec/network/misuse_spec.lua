@@ -38,7 +38,10 @@ describe("websocket", function()
   misuse.sweep {
     modules = { websocket = websocket },
     objects = function(s)
-      local server = websocket.serve(s.world, { port = 0, writable = { s.Thing }, onError = yes })
+      local server = websocket.serve(
+        s.world,
+        { port = 0, writable = { s.Thing }, commands = { s.Ping }, onCommand = yes, onError = yes }
+      )
       local client, replica = helper.pair(server, { clientId = "x", writable = { s.Thing }, onError = yes })
       s.replica, s.copy, ownUrls[server:url()] = replica, client:entity(s.entity:id()), true
       return { server = server, client = client }
@@ -48,8 +51,9 @@ describe("websocket", function()
       ["websocket.serve"] = function(s)
         local options = { host = HOST, port = 0, serverId = "a", autoPoll = false, origins = { "*" } }
         options.writable, options.exclude, options.events = { s.Thing }, { s.Likes }, { s.Ping }
+        options.commands = { s.Ping }
         options.limits = { budget = 1, clients = 1, heartbeat = 1, hello = 1, message = 1024, queue = 1024, rate = 1 }
-        for hook in ("authenticate onError onJoin onLeave owns visible"):gmatch "%a+" do
+        for hook in ("authenticate onCommand onError onJoin onLeave owns visible"):gmatch "%a+" do
           options[hook] = yes
         end
         return s.world, options
@@ -62,6 +66,8 @@ describe("websocket", function()
         return s.world, options
       end,
       ["server:kick"] = function() return "x", "rude" end,
+      ["server:send"] = function(s) return "x", s.Ping {} end,
+      ["client:send"] = function(s) return s.Ping {} end,
       ["server:refresh"] = function() return "x" end,
       ["client:entity"] = function(s) return s.entity:id() end,
       ["client:remoteId"] = function(s) return s.copy end,
