@@ -2,6 +2,8 @@
  * in them is trusted. */
 #include "sync.h"
 
+#include <relics_lua/host.h>
+
 /* The stack indices of the arguments, of the list of the tables read so far, and of the name of a
  * class that is not declared. */
 enum {
@@ -94,12 +96,33 @@ static void push_text(lua_State *L, unpacker *self) {
     lua_pushlstring(L, text, size);
 }
 
+/* Pops a class, and makes it the metatable of the table below. A sandbox allows no finalizer, since
+ * no budget could stop one, so there the class's `__gc` is hidden meanwhile. */
+static void set_class(lua_State *L) {
+    bool hides = relics_lua_sandboxed(L);
+    int class = lua_gettop(L);
+    lua_pushliteral(L, "__gc");
+    lua_pushvalue(L, -1);
+    hides &= lua_rawget(L, class) != LUA_TNIL;
+    if (hides) {
+        lua_pushvalue(L, -2);
+        lua_pushnil(L);
+        lua_rawset(L, class);
+    }
+    lua_pushvalue(L, class);
+    lua_setmetatable(L, class - 1);
+    if (hides) {
+        lua_rawset(L, class);
+    }
+    lua_settop(L, class - 1);
+}
+
 static void push_instance(lua_State *L, unpacker *self, int depth) {
     push_text(L, self);
     push_table(L, self, depth, false);
     lua_pushvalue(L, -2);
     if (lua_rawget(L, AT_CLASSES) == LUA_TTABLE) {
-        lua_setmetatable(L, -2);
+        set_class(L);
     } else {
         lua_pop(L, 1);
         lua_copy(L, -2, AT_UNKNOWN);

@@ -1,4 +1,4 @@
---- Polling, bare WebSocket ends and background processes for the network specs. Everything stays on 127.0.0.1.
+--- Polling, bare WebSocket ends and background processes for the network specs. Everything stays on loopback.
 require "tests.support.private"
 local fields = require "relics.addons.net.fields"
 local json = require "relics.json"
@@ -127,11 +127,13 @@ function helper.describe(world, client, shows)
     return client and client:remoteId(entity) or entity:id()
   end
   local entities = {}
-  for _, entity in ipairs(world:query():entities()) do
+  for _, entity in ipairs(world:query():includeDisabled():entities()) do
     if not shows or shows(entity) then
       local parts = { prefab = entity:prefab(), children = {} }
       for _, T in ipairs(relics.types()) do
-        if T:role() == "component" and entity:has(T) then parts[T:name()] = fields.copy(entity:get(T), T:fields()) end
+        if T:role() == "component" and T ~= relics.DisabledByParent and entity:has(T) then
+          parts[T:name()] = fields.copy(entity:get(T), T:fields())
+        end
         for _, edge in ipairs(T:role() == "relationship" and entity:outgoing(T) or {}) do
           if idOf(edge.target) then
             parts[T:name()] = parts[T:name()] or {}

@@ -49,6 +49,16 @@ describe("metrics", function()
   end)
   after_each(helper.reset)
 
+  it("count disabled entities and their edges, except in an index", function()
+    tug:disable():outgoing(Tows)[1].target:disable()
+    assert.same({ 3, 2, 1, 1 }, {
+      value "relics_entities_total",
+      value("relics_entities_by_component", 'component="relics.Disabled"'),
+      value("relics_relationships_by_type", 'edge_type="Tows"'),
+      value("relics_index_entities", 'index_name="laden"'),
+    })
+  end)
+
   it("have every series of Python Relics, with its values for the same world", function()
     local ours, kinds = parse(metrics:text())
     local theirs, theirKinds = parse(shell.read "tests/spec/network/fixtures/metrics.txt")

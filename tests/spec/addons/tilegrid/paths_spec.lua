@@ -184,6 +184,14 @@ describe("a path", function()
     end)
   end)
 
+  it("crosses a disabled chunk, which keeps its place through a load", function()
+    local grid, world = drawn ".2."
+    grid:chunk(1, 0):disable()
+    world:restore(world:snapshot())
+    grid:setCollision(1, 0, 4)
+    assert.same({ 1.25, 3 }, { costOf(grid, 0, 0, 2, 0), world:count() })
+  end)
+
   it("keeps within the world's memory limit, and gives back what a large search took", function()
     for _, limit in ipairs { 1 << 20, 1 << 30 } do
       local world = relics.newWorld { memoryLimit = limit }
