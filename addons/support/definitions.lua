@@ -17,6 +17,7 @@
 ---@field isAlive fun(entity: any, world: relics.World): boolean
 ---@field isSandbox fun(): boolean Returns whether this Lua state is sandboxed.
 ---@field roleOf fun(type: any): "component"|"relationship"|"event" Returns a type's role. Raises for a non-type.
+---@field typeOf fun(value: any): any Returns the type of a value such as `E { ... }`, a type itself, or else nil.
 ---@field removePrefab fun(world: relics.World, name: string) Removes the world's prefab of that name.
 local support = {}
 

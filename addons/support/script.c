@@ -103,6 +103,15 @@ static int support_role_of(lua_State *L) {
     return 1;
 }
 
+/* typeOf(value) -> the type of a detached value, or a type itself; or nil */
+static int support_type_of(lua_State *L) {
+    const relics_type *type = relics_lua_type_of(L, 1);
+    if (type) {
+        relics_lua_push_type(L, type);
+    }
+    return type != NULL;
+}
+
 /* removePrefab(world, name) */
 static int support_remove_prefab(lua_State *L) {
     const char *name = addon_check_name(L, 2, "a prefab's name");
@@ -120,6 +129,7 @@ int addon_open_support(lua_State *L) {
                                          {"isAlive", support_is_alive},
                                          {"isSandbox", support_is_sandbox},
                                          {"roleOf", support_role_of},
+                                         {"typeOf", support_type_of},
                                          {"removePrefab", support_remove_prefab},
                                          {NULL, NULL}};
     luaL_newlib(L, functions);

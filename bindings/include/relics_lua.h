@@ -54,6 +54,10 @@ RELICS_API void relics_lua_push_type(lua_State *L, const relics_type *type);
 /* Returns the component, relationship or event type at `index`, or raises if it is none. */
 RELICS_API const relics_type *relics_lua_check_type(lua_State *L, int index);
 
+/* Returns the type of the value at `index`, such as `Position { x = 1 }`, or the type that is
+ * there. Returns NULL for anything else. */
+RELICS_API const relics_type *relics_lua_type_of(lua_State *L, int index);
+
 /* Returns the query at `index`, or raises if it is none. The userdata owns the query, and its
  * `where` and index refinements work only while that userdata is kept alive. */
 RELICS_API relics_query *relics_lua_check_query(lua_State *L, int index);

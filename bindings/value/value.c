@@ -165,6 +165,12 @@ const rlua_type *rlua_type_at(lua_State *L, int index) {
     return value ? value->shape->type : rlua_view_type(L, index);
 }
 
+const relics_type *relics_lua_type_of(lua_State *L, int index) {
+    const rlua_value *value = rlua_test(L, index, RLUA_VALUE);
+    const rlua_type *type = value ? value->shape->type : rlua_test(L, index, RLUA_TYPE);
+    return type ? type->core : NULL;
+}
+
 rlua_value *rlua_copy_value(lua_State *L, int index) {
     index = lua_absindex(L, index);
     luaL_checkstack(L, 8, NULL);

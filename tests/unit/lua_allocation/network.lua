@@ -30,6 +30,7 @@ local function note(message) problem = message end
 
 local function serve()
   local options = { host = "127.0.0.1", port = 0, writable = { Position }, events = { s.Ping }, onError = note }
+  options.commands, options.onCommand = { s.Ping }, function(id, ping) server:send(id, ping) end
   server = websocket.serve(world, options)
 end
 
@@ -89,6 +90,20 @@ resilient("websocket write", exchange, function()
   after(3)()
   client:entity(s.a:id()):write(Position, "x", 9)
 end, converges)
+local echo
+local function askForEcho(patient)
+  echo = nil
+  client:send(s.Ping { text = "echo", payload = { client:entity(s.a:id()) } })
+  return pollUntil(function() return echo end, patient, server, client)
+end
+resilient("websocket command", askForEcho, function()
+  after(3)()
+  replica:observe(s.Ping, function(ping) echo = ping.text end)
+end, function()
+  converges()
+  -- A connection that lacked memory may be about to end, and would take one command with it.
+  assert(askForEcho(true) or askForEcho(true), problem)
+end)
 resilient("websocket restored copy", exchange, function()
   after(3)()
   local frame = replica:snapshot()
