@@ -40,10 +40,11 @@ end
 ---@param world relics.World
 ---@param what string The action, for messages.
 ---@param options? relics.SaveOptions
+---@param extra? string One more option that the call takes.
 ---@return relics.SaveOptions
-local function prepareSave(world, what, options)
+local function prepareSave(world, what, options, extra)
   core.checkIdle(world, what)
-  core.checkOptions(options, what, "query", "transient")
+  core.checkOptions(options, what, "query", "transient", extra)
   return { query = options and options.query, transient = booleanOption(options, "transient") }
 end
 
@@ -84,13 +85,12 @@ function World.load(world, path, options)
 end
 
 function World.saveRelic(world, name, dir, options)
-  core.checkIdle(world, "save")
-  core.checkOptions(options, "saveRelic", "overwrite")
+  local saving = prepareSave(world, "saveRelic", options, "overwrite")
   local path, existing = require("relics.saves.folder").locate(name, dir)
   if not booleanOption(options, "overwrite") and existing[1] then
     native.raise("exists", ("the relic '%s' exists in %s; pass { overwrite = true } to replace it"):format(name, dir))
   end
-  local bytes = require("relics.saves.formats").encodeRelic(world, name)
+  local bytes = require("relics.saves.formats").encodeRelic(world, name, saving)
   files.makeFolder(dir)
   files.write(path, bytes)
 end

@@ -76,8 +76,7 @@ static relics_status link_edge(rl_load *load, const rl_saved_block *block, uint3
 static relics_status load_relationship(rl_load *load, const rl_saved_type *saved) {
     rl_graph *graph = &load->store.graph;
     uint32_t count = rl_take_count(load->in, 12);
-    const unsigned char *sources = rl_take(load->in, count, 4);
-    const unsigned char *targets = rl_take(load->in, count, 4);
+    const unsigned char *sources = rl_take(load->in, count, 8); /* The targets follow them. */
     const unsigned char *incoming = rl_take(load->in, count, 4);
     rl_saved_block block = rl_take_block(load, saved, count);
     const relics_type *type = saved->type;
@@ -87,6 +86,8 @@ static relics_status load_relationship(rl_load *load, const rl_saved_type *saved
     RL_TRY(rl_load_allocated(
         load, rl_graph_reserve(&load->world->heap, graph, count, load->store.records.count) &&
                   RL_PUSH(load->heap, load->edge_blocks, block)));
+    RL_TRY(rl_translate_slots(load, &sources, 2 * (size_t)count));
+    const unsigned char *targets = sources + 4 * (size_t)count;
     /* A new graph has no free entries, so these edges get consecutive indices. */
     uint32_t first = graph->edges.count;
     if (!rl_type_is(type, RELICS_SPARSE)) {
@@ -94,8 +95,7 @@ static relics_status load_relationship(rl_load *load, const rl_saved_type *saved
             rl_load_allocated(load, RL_EXTEND(load->heap, load->payloads, (size_t)first + count)));
     }
     for (uint32_t i = 0; i < count; i++) {
-        RL_TRY(link_edge(load, &block, i, rl_load_slot(load, rl_get_u32(sources, i)),
-                         rl_load_slot(load, rl_get_u32(targets, i))));
+        RL_TRY(link_edge(load, &block, i, rl_get_u32(sources, i), rl_get_u32(targets, i)));
     }
     for (uint32_t i = 0; i < count; i++) {
         if (rl_get_u32(incoming, i) >= count) {

@@ -6,13 +6,8 @@
 typedef struct group {
     uint32_t prefab;            /* The world's id for their prefab, or zero. */
     uint32_t count;             /* The number of entities. */
-    const unsigned char *slots; /* The entities' slots, in the snapshot. */
+    const unsigned char *slots; /* The entities' slots, as the snapshot has numbers. */
 } group;
-
-/* Returns the new store's slot for one of a group's entities. */
-static uint32_t slot_at(const rl_load *load, const group *g, uint32_t index) {
-    return rl_load_slot(load, rl_get_u32(g->slots, index));
-}
 
 static rl_signature_entry entry_for(const relics_type *type, relics_entity target) {
     return (rl_signature_entry){.type = type, .target = target, .type_id = type->id};
@@ -86,13 +81,13 @@ static void prepare_columns(const rl_load *load, const rl_table *table, uint32_t
     }
 }
 
-static relics_status append_rows(rl_load *load, rl_table *table, const group *g, uint32_t from,
+static relics_status append_rows(rl_load *load, rl_table *table, const unsigned char *slots,
                                  uint32_t count) {
     rl_store *store = &load->store;
     RL_TRY(rl_load_allocated(load, rl_table_reserve(store, table, count)));
     prepare_columns(load, table, count);
     for (uint32_t i = 0; i < count; i++) {
-        uint32_t slot = slot_at(load, g, from + i);
+        uint32_t slot = rl_get_u32(slots, i);
         const rl_entity_record *record = rl_load_record(load, slot);
         if (!record || record->table) {
             return rl_damaged(load->in, "a row's entity is not alive, or has another row");
@@ -167,18 +162,19 @@ static relics_status fill_payloads(rl_load *load, const rl_table *table, uint32_
  * different dense edges or needs, which split it into runs. */
 static relics_status fill_tables(rl_load *load, const group *g, bool needs_vary) {
     for (uint32_t from = 0, end; from < g->count; from = end) {
-        RL_TRY(rl_load_list_needs(load, g->prefab, slot_at(load, g, from)));
-        RL_TRY(build_signature(load, slot_at(load, g, from)));
+        RL_TRY(rl_load_list_needs(load, g->prefab, rl_get_u32(g->slots, from)));
+        RL_TRY(build_signature(load, rl_get_u32(g->slots, from)));
         rl_table *table =
             rl_table_get(&load->store, g->prefab, load->signature.items, load->signature.count);
         if (!table) {
             return rl_no_memory(load->world->registry);
         }
         end = load->payloads.count || needs_vary ? from + 1 : g->count;
-        while (end < g->count && !needs_vary && belongs_in(load, table, slot_at(load, g, end))) {
+        while (end < g->count && !needs_vary &&
+               belongs_in(load, table, rl_get_u32(g->slots, end))) {
             end++;
         }
-        RL_TRY(append_rows(load, table, g, from, end - from));
+        RL_TRY(append_rows(load, table, g->slots + 4 * (size_t)from, end - from));
         RL_TRY(fill_components(load, table, from, end - from));
         RL_TRY(rl_load_fill_needs(load, table, end - from));
         RL_TRY(fill_payloads(load, table, end - from));
@@ -209,6 +205,7 @@ static relics_status load_group(rl_load *load, uint32_t number, bool needs_vary)
             rl_load_allocated(load, !saved->type || RL_PUSH(load->heap, load->components, block)));
     }
     RL_TRY(in->status);
+    RL_TRY(rl_translate_slots(load, &g.slots, g.count));
     return fill_tables(load, &g, needs_vary);
 }
 

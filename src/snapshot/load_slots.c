@@ -103,6 +103,7 @@ static relics_status load_part_slots(rl_load *load, uint32_t count, uint32_t las
 static relics_status load_merged_slots(rl_load *load, uint32_t count) {
     rl_store *live = &load->world->store;
     rl_merge *merge = &load->merge;
+    merge->translated.heap = load->heap;
     RL_TRY(rl_slots_reserve(live, count));
     RL_TRY(rl_load_allocated(load, RL_RESERVE(&load->world->heap, load->store.records, count) &&
                                        RL_RESERVE(load->heap, merge->entities, count) &&
@@ -140,4 +141,17 @@ relics_status rl_load_slots(rl_load *load) {
                            load->store.used, world->max_entities);
     }
     return RELICS_OK;
+}
+
+relics_status rl_translate_slots(rl_load *load, const unsigned char **slots, size_t count) {
+    if (!load->options.merges) {
+        return RELICS_OK;
+    }
+    load->merge.translated.size = 0;
+    unsigned char *to = rl_put_space(&load->merge.translated, count, 4);
+    for (size_t i = 0; to && i < count; i++) {
+        rl_set_u32(to, i, (uint32_t)rl_map_get(&load->merge.slots, rl_get_u32(*slots, i)));
+    }
+    *slots = to;
+    return rl_load_allocated(load, to != NULL);
 }

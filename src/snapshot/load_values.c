@@ -108,6 +108,14 @@ static relics_status load_any_column(rl_load *load, const transfer *t) {
     return RELICS_OK;
 }
 
+static void load_entity_column(const rl_load *load, unsigned char *restrict to,
+                               const unsigned char *from, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        relics_entity entity = rl_load_entity(load, rl_get_u64(from, i));
+        memcpy(to + i * sizeof entity, &entity, sizeof entity);
+    }
+}
+
 static relics_status load_column(rl_load *load, const transfer *t) {
     if (t->kind != t->saved_kind) {
         return convert_column(load, t);
@@ -118,10 +126,7 @@ static relics_status load_column(rl_load *load, const transfer *t) {
     case RELICS_ANY:
         return load_any_column(load, t);
     case RELICS_ENTITY:
-        for (size_t i = 0; i < t->count; i++) {
-            relics_entity entity = rl_load_entity(load, rl_get_u64(t->from, i));
-            memcpy(t->to + i * sizeof entity, &entity, sizeof entity);
-        }
+        load_entity_column(load, t->to, t->from, t->count);
         break;
     case RELICS_BOOL:
         for (size_t i = 0; i < t->count; i++) {

@@ -140,5 +140,6 @@ void rl_merge_free(rl_load *load) {
     RL_VEC_FREE(load->heap, load->merge.entities);
     RL_VEC_FREE(load->heap, load->merge.tables);
     rl_map_free(load->heap, &load->merge.slots);
+    rl_writer_free(&load->merge.translated);
     rl_tables_sweep(&load->world->store);
 }

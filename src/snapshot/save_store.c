@@ -232,24 +232,26 @@ typedef struct edge_lists {
     uint32_t *positions; /* By edge_index(): its position among the outgoing edges of its type. */
 } edge_lists;
 
-/* Returns an edge's index for rl_save_edge_at(); zero if it leads out of the part that is saved. */
-static uint32_t edge_index(const rl_save *save, uint32_t edge) {
-    return save->options.roots ? (uint32_t)rl_map_get(&save->part.edge_indices, edge) : edge;
+/* Returns an edge's index for rl_save_edge_at(); zero if it leads out of `part`, which is NULL for
+ * a whole world. */
+static uint32_t edge_index(const rl_part *part, uint32_t edge) {
+    return part ? (uint32_t)rl_map_get(&part->edge_indices, edge) : edge;
 }
 
-static void list_side(const rl_save *save, const edge_lists *lists, relics_direction side) {
+static RL_INLINE void list_side(const rl_save *save, const rl_part *part, const edge_lists *lists,
+                                relics_direction side) {
     const rl_graph *graph = &save->world->store.graph;
     memcpy(lists->cursors, lists->starts, (save->types.count + 1) * sizeof(uint32_t));
-    const rl_u32s *part = save->options.roots ? &save->part.slots : NULL;
-    for (uint32_t i = 0; i < (part ? part->count : graph->first_adjacency.count); i++) {
-        uint32_t slot = part ? part->items[i] : i;
+    for (uint32_t i = 0, end = part ? part->slots.count : graph->first_adjacency.count; i < end;
+         i++) {
+        uint32_t slot = part ? part->slots.items[i] : i;
         for (uint32_t at = rl_first_adjacency(graph, slot); at;
              at = graph->adjacencies.items[at].next) {
             const rl_adjacency *adjacency = &graph->adjacencies.items[at];
             uint32_t number = save->type_numbers.items[adjacency->type_id];
             for (uint32_t edge = number ? adjacency->first[side] : 0; edge;
                  edge = graph->edges.items[edge].next[side]) {
-                if (edge_index(save, edge)) {
+                if (edge_index(part, edge)) {
                     lists->sides[side][lists->cursors[number]++] = edge;
                 }
             }
@@ -257,7 +259,8 @@ static void list_side(const rl_save *save, const edge_lists *lists, relics_direc
     }
 }
 
-static void save_relationship(rl_save *save, const edge_lists *lists, uint32_t number) {
+static RL_INLINE void save_relationship(rl_save *save, const rl_part *part, const edge_lists *lists,
+                                        uint32_t number) {
     const rl_store *store = &save->world->store;
     const relics_type *type = save->types.items[number - 1];
     uint32_t count = lists->starts[number + 1] - lists->starts[number];
@@ -272,10 +275,10 @@ static void save_relationship(rl_save *save, const edge_lists *lists, uint32_t n
         const rl_edge *edge = &store->graph.edges.items[outgoing[i]];
         rl_set_u32(to, i, edge->ends[RELICS_OUT]);
         rl_set_u32(to, (size_t)count + i, edge->ends[RELICS_IN]);
-        lists->positions[edge_index(save, outgoing[i])] = i;
+        lists->positions[edge_index(part, outgoing[i])] = i;
     }
     for (uint32_t i = 0; i < count; i++) {
-        rl_set_u32(to, 2 * (size_t)count + i, lists->positions[edge_index(save, incoming[i])]);
+        rl_set_u32(to, 2 * (size_t)count + i, lists->positions[edge_index(part, incoming[i])]);
     }
     rl_block_out block = rl_put_block(save, type, count);
     for (uint32_t i = 0; type->schema.column_count && i < count; i++) {
@@ -285,7 +288,7 @@ static void save_relationship(rl_save *save, const edge_lists *lists, uint32_t n
     }
 }
 
-void rl_save_edges(rl_save *save) {
+static RL_INLINE void save_edges(rl_save *save, const rl_part *part) {
     size_t types = (size_t)save->types.count + 2;
     size_t edges = rl_save_edge_end(save);
     save->scratch.count = 0;
@@ -306,11 +309,20 @@ void rl_save_edges(rl_save *save) {
     for (size_t i = 1; i < types; i++) {
         lists.starts[i] += lists.starts[i - 1];
     }
-    list_side(save, &lists, RELICS_OUT);
-    list_side(save, &lists, RELICS_IN);
+    list_side(save, part, &lists, RELICS_OUT);
+    list_side(save, part, &lists, RELICS_IN);
     for (uint32_t number = 1; number <= save->types.count; number++) {
         if (save->types.items[number - 1]->role == RELICS_RELATIONSHIP) {
-            save_relationship(save, &lists, number);
+            save_relationship(save, part, &lists, number);
         }
+    }
+}
+
+/* The steps are inlined twice, so that a whole world's save tests nothing for a part. */
+void rl_save_edges(rl_save *save) {
+    if (save->options.roots) {
+        save_edges(save, &save->part);
+    } else {
+        save_edges(save, NULL);
     }
 }

@@ -62,8 +62,8 @@ static void save_strings(rl_save *save, unsigned char *to, const unsigned char *
     }
 }
 
-static void save_entities(const rl_save *save, unsigned char *to, const unsigned char *from,
-                          size_t count) {
+static void save_entities(const rl_save *save, unsigned char *restrict to,
+                          const unsigned char *from, size_t count) {
     for (size_t i = 0; i < count; i++) {
         relics_entity entity;
         memcpy(&entity, from + i * sizeof entity, sizeof entity);

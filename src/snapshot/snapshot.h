@@ -299,6 +299,7 @@ typedef struct rl_merge {
     RL_VEC(rl_merged_entity) entities; /* By their slot in the load's store, minus one. */
     rl_map slots;                      /* Maps a saved slot to the slot in the load's store. */
     RL_VEC(rl_merged_table) tables;    /* In loop order. */
+    rl_writer translated;              /* The result of rl_translate_slots(). */
 } rl_merge;
 
 /* A load in progress. */
@@ -352,19 +353,13 @@ static inline rl_entity_record *rl_load_record(const rl_load *load, uint32_t slo
     return record && (record->state & RL_RECORD_USED) ? record : NULL;
 }
 
-/* Returns the new store's slot for a slot of the save. Only a merge changes it, and gives zero for
- * one that has no entity. */
-static inline uint32_t rl_load_slot(const rl_load *load, uint32_t saved) {
-    return load->options.merges ? (uint32_t)rl_map_get(&load->merge.slots, saved) : saved;
-}
-
 /* Returns the id that a saved entity will have in the world; zero if it is not alive in the save.
  */
 static inline relics_entity rl_load_entity(const rl_load *load, relics_entity saved) {
     if (!load->options.merges) {
         return rl_record_find(&load->store, saved) ? saved : 0;
     }
-    uint32_t slot = rl_load_slot(load, relics_slot_of(saved));
+    uint64_t slot = rl_map_get(&load->merge.slots, relics_slot_of(saved));
     const rl_merged_entity *entity = slot ? &load->merge.entities.items[slot - 1] : NULL;
     return entity && entity->saved == saved ? entity->id : 0;
 }
@@ -511,6 +506,10 @@ relics_status rl_load_fill_needs(rl_load *load, const rl_table *table, uint32_t 
 /* Reads RL_SLOTS into the new store's entity records and free list. For a merge, it also fills
  * `entities` and `slots`. */
 relics_status rl_load_slots(rl_load *load);
+
+/* In a merge, points `*slots`, a list in the snapshot, at a copy that has the new store's slots, or
+ * zero where there is no entity. The copy lasts until the next call. */
+relics_status rl_translate_slots(rl_load *load, const unsigned char **slots, size_t count);
 
 /* load_rows.c */
 

@@ -9,6 +9,7 @@ local shell = require "tests.support.shell"
 local CALLS = "calls an entity"
 local Name = relics.component("Name", { text = "" })
 local Bag = relics.component("Bag", { items = { 1, 2, 3 } })
+local Level, LEVEL_SIZE = relics.component "Level", 1000
 
 local function rollback(world)
   return measure.calls(crowd.SIZE, function() world:restore(world:snapshot()) end)
@@ -47,8 +48,39 @@ local function growth(ending)
   return math.max(seconds / fewSeconds, peak / fewPeak) / 10, note
 end
 
+--- A level of 1,000 entities in a world with `size` others. Returns functions that save it, and that merge it and
+--- despawn the copy.
+local function level(size)
+  local world = relics.newWorld()
+  local hub = world:spawn()
+  world:spawnMany(size, crowd.Position, crowd.Velocity, relics.ChildOf(hub))
+  local root = world:spawn(Level)
+  world:spawnMany(LEVEL_SIZE - 1, crowd.Position, crowd.Velocity, Name { text = "rock" }, relics.ChildOf(root))
+  local options = { query = world:query(Level) }
+  local bytes = world:snapshot(options)
+  return function() world:snapshot(options) end, function()
+    world:restore(bytes, { merge = true }).ids[root:id()]:despawn()
+  end
+end
+
+--- How much longer one of those functions takes beside a million entities than beside 10,000.
+local function streaming(which)
+  local few, many = measure.seconds((select(which, level(10000))), (select(which, level(1000000))))
+  return many / few, measure.each(many, LEVEL_SIZE)
+end
+
 local rows = {
   { name = "rollback", unit = CALLS, atMost = 2, run = function() return rollback((crowd.world())) end },
+  {
+    name = "rollback-ticked",
+    unit = CALLS,
+    atMost = 2,
+    run = function()
+      local world = crowd.world()
+      world:tick(crowd.DT)
+      return rollback(world)
+    end,
+  },
   {
     name = "rollback-graph",
     unit = CALLS,
@@ -77,6 +109,8 @@ local rows = {
       return measure.calls(crowd.SIZE, function() world:hash() end)
     end,
   },
+  { name = "part-growth", unit = "times", atMost = 1.5, run = function() return streaming(1) end },
+  { name = "merge-growth", unit = "times", atMost = 1.5, run = function() return streaming(2) end },
   { name = "json", unit = CALLS, atMost = 400, run = function() return saveAndLoad "json" end },
   { name = "binary-growth", unit = "times linear", atMost = 1.5, run = function() return growth "bin" end },
   { name = "json-growth", unit = "times linear", atMost = 1.5, run = function() return growth "json" end },

@@ -12,18 +12,23 @@ relics.component("Hull", { name = "", planks = field.u8(), afloat = false, motto
 relics.component("Orders", { escort = field.entity(), home = field.entity() })
 relics.relationship("MooredAt", { exclusive = true, acyclic = true })
 
-local CODES = { bad_file = true, conflict = true, unknown_field = true, unknown_name = true }
+local CODES = { bad_file = true, conflict = true, limit = true, unknown_field = true, unknown_name = true }
 local world, copy = sample.world(), relics.newWorld()
 local original, hash = world:snapshot(), world:hash()
 
-return function(load)
-  local ok, message = pcall(load, world)
+--- Calls `load` with a world and the options of a load.
+---@param load fun(world: relics.World, options: relics.LoadOptions): relics.LoadReport?
+---@param merge? boolean
+return function(load, merge)
+  local count = world:count()
+  local ok, result = pcall(load, world, { unknown = "skip", merge = merge })
   if not ok then
-    assert(CODES[message:match "relics%[([%l_]+)%]"], message)
+    assert(CODES[result:match "relics%[([%l_]+)%]"], result)
     assert(world:hash() == hash, "a failed load changed the world")
     return
   end
   native.validate(world)
+  if merge then assert(world:count() == count + result.entities, "a merge lost or gained entities") end
   local snapshot = world:snapshot()
   copy:restore(snapshot)
   assert(copy:count() == world:count(), "the copy has other entities")

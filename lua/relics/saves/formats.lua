@@ -20,9 +20,10 @@ end
 --- Returns the JSON text of a relic.
 ---@param world relics.World
 ---@param name string
+---@param options? relics.SaveOptions
 ---@return string
-function formats.encodeRelic(world, name)
-  local document = export.document(world, state.capture(world, "save"))
+function formats.encodeRelic(world, name, options)
+  local document = export.document(world, state.capture(world, "save", options))
   document.metadata.relic_name, document.metadata.created_at = name, files.now()
   return export.text(document)
 end

@@ -22,7 +22,8 @@ end
 
 local function attempt(bytes, method)
   native.hostFiles = { read = function() return bytes end }
-  check(function(world) world[method or "load"](world, "input", { unknown = "skip" }) end)
+  local merges = method == "merge"
+  check(function(world, options) return world[not merges and method or "load"](world, "input", options) end, merges)
   native.hostFiles = nil
 end
 

@@ -263,6 +263,13 @@ describe("a part", function()
     assert.equal(7, query:count())
   end)
 
+  it("can be a relic", function()
+    local world = harbor()
+    world:saveRelic("dock", path(), { query = world:query(Dock) })
+    assert.equal(3, world:loadRelic("dock", path(), { merge = true }).entities)
+    assert.equal(7, world:count())
+  end)
+
   it("names the entity whose value cannot be saved", function()
     local world, old = harbor()
     old.buoy:set(Hold)
