@@ -1,5 +1,6 @@
 --- What must hold after any attempt to load: a coded error and an unchanged world, or a sound world.
 require "tests.support.private"
+require "tests.spec.saves.fleet" -- It declares what the samples of version 2 need.
 
 local native = require "relics.native"
 local relics = require "relics"

@@ -31,6 +31,7 @@ describe("a wrong value anywhere gives a coded error or a sound world", function
   for file, method in pairs {
     ["version-1/sample"] = "load",
     ["version-1/seen"] = "load",
+    ["version-2/part"] = "merge",
     ["python/harbor"] = "load",
     ["python/prefabs"] = "loadPrefabs",
   } do
