@@ -353,7 +353,7 @@ function World:restore(bytes, options) end
 --- Saves a named snapshot in a folder.
 ---@param name string
 ---@param dir string
----@param options? { overwrite: boolean? }
+---@param options? { overwrite: boolean?, query: relics.Query?, transient: boolean? }
 function World:saveRelic(name, dir, options) end
 
 --- As `load`, for a named snapshot in a folder.
