@@ -168,13 +168,27 @@ static void close_level(rl_join *join) {
     join->bound &= ~rl_operand_bit(level->variable);
 }
 
+/* As rl_loop_next(), but it may give a whole table of which only some rows have the edges that the
+ * query asks for. Finding the end of a run of those would make `first` go through them all, and the
+ * levels below pass over the others anyway. */
+static bool next_span(rl_loop *loop) {
+    const rl_plan *plan = loop->query->plan;
+    if (loop->listed || loop->patience || loop->at == plan->tables.count) {
+        return rl_loop_next(loop);
+    }
+    loop->table = plan->tables.items[loop->at++].table;
+    loop->first = 0;
+    loop->count = loop->table->count;
+    return true;
+}
+
 /* Gives the values that a level has ready, fetching more if it has none; false at its end. */
 static inline bool next_values(rl_join *join, rl_join_level *level, const relics_entity **values,
                                uint32_t *end) {
     if (level->scans) {
         rl_loop *loop = &level->loop;
         if (level->at == loop->first + loop->count) {
-            if (!rl_loop_next(loop)) {
+            if (!next_span(loop)) {
                 return false;
             }
             level->at = loop->first;

@@ -43,6 +43,15 @@ local function feudsAmong(size)
   )
 end
 
+local function firstOf(size)
+  local world = relics.newWorld()
+  for _ = 1, size do
+    world:spawn(Hero, Likes(world:spawn()))
+  end
+  local pattern = world:match { { "hero", Hero }, { "hero", Likes, "friend" } }
+  return function() assert(pattern:first()) end
+end
+
 --- Ten thousand heroes like four people each, of whom one in four is rich. No clause is rare, so the pattern gains
 --- little from its choice of where to start.
 local function againstLoops(compile)
@@ -81,6 +90,15 @@ return {
     run = function()
       local small, large = measure.seconds(feudsAmong(100000), feudsAmong(1000000))
       return large / small, ("%.0f us, against %.0f"):format(large * 1e6, small * 1e6)
+    end,
+  },
+  {
+    name = "pattern-first",
+    unit = "times the cost of the first answer of 100,000 as of 10,000",
+    atMost = 1.5,
+    run = function()
+      local small, large = measure.seconds(firstOf(10000), firstOf(100000))
+      return large / small, ("%.0f ns, against %.0f"):format(large * 1e9, small * 1e9)
     end,
   },
   { name = "pattern-loops", unit = "times as fast as nested Lua loops", atLeast = 5, run = againstLoops "never" },
