@@ -74,8 +74,8 @@ static bool choose_anchors(relics_observer *observer, const rl_plan *plan) {
     uint32_t fewest = UINT32_MAX;
     for (const relics_term *term = plan->terms; term < plan->terms + plan->term_count; term++) {
         uint32_t count = list_of(observer->world, own_type(term)->id, RL_ANCHORED)->count;
-        if (term->op != RELICS_OPTIONAL && !rl_term_is_negated(term) && term->op != RELICS_ONE_OF &&
-            count <= fewest) {
+        if (term->op != RELICS_OPTIONAL && term->op != RELICS_WITHOUT &&
+            term->op != RELICS_NOT_INCOMING && term->op != RELICS_ONE_OF && count <= fewest) {
             anchor = own_type(term);
             fewest = count;
         }

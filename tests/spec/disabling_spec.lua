@@ -107,6 +107,16 @@ describe("a disabled entity", function()
     assert.same({ Part }, other:set(ByParent):components())
   end)
 
+  it("passes its state down a prefab's tree, and a subtree's clone", function()
+    world:prefab("cart", Part, relics.child("wheel", Part, Disabled, relics.child("spoke", Part)))
+    local cart = world:spawn "cart"
+    assert.same({ true, false }, { cart:enabled(), cart:child("wheel/spoke"):enabled() })
+    local copy = cart:clone { children = true }
+    copy:child("wheel"):enable()
+    assert.is_true(copy:child("wheel/spoke"):enabled())
+    assert.is_false(world:spawn("cart", ChildOf(root:disable())):enabled())
+  end)
+
   it("is switched in bulk", function()
     parts:without(ChildOf):set(Disabled)
     matches({}, parts)

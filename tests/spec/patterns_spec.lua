@@ -182,6 +182,26 @@ describe("a pattern", function()
     assert.same({ 0 }, { ofLate:count(), step() })
   end)
 
+  it("works in the rows of a system, and in its `run`", function()
+    local found = 0
+    world:system("each", {
+      query = world:query(Hero),
+      each = function(hero) found = found + likings:count { hero = hero } end,
+    })
+    world:system("run", {
+      run = function()
+        for _, friend in likings:iter() do
+          found = found + 10
+          friend:set(Town)
+        end
+      end,
+    })
+    for _ = 1, 20 do
+      world:tick(1)
+    end
+    assert.same({ 20 * 33, 3 }, { found, world:query(Town):count() })
+  end)
+
   it("refuses what makes no sense", function()
     local stranger <close> = relics.newWorld()
     for _, clauses in ipairs {
