@@ -22,13 +22,6 @@ static spatial_set *check_axes(lua_State *L, int axes) {
     return set;
 }
 
-void spatial_check_point(lua_State *L, int first, int axes, double *at) {
-    static const char *const names[SPATIAL_AXES] = {"x", "y", "z"};
-    for (int axis = 0; axis < axes && axis < SPATIAL_AXES; axis++) {
-        at[axis] = addon_check_number(L, first + axis, names[axis]);
-    }
-}
-
 double spatial_check_distance(lua_State *L, int argument) {
     double radius = addon_check_number(L, argument, "the distance");
     if (isnan(radius)) {

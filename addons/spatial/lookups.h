@@ -29,8 +29,12 @@ static inline spatial_set *spatial_check_set(lua_State *L, int upvalue) {
     return addon_check(L, 1, lua_touserdata(L, upvalue));
 }
 
-/* Reads `axes` coordinates into `at`, starting at stack index `first`. Raises on a non-number. */
-void spatial_check_point(lua_State *L, int first, int axes, double *at);
+/* Reads `axes` coordinates from stack index `first` on; z is zero in 2D. Raises on a non-number. */
+static inline void spatial_check_point(lua_State *L, int first, int axes, double *at) {
+    at[0] = addon_check_number(L, first, "x");
+    at[1] = addon_check_number(L, first + 1, "y");
+    at[2] = axes == 2 ? 0 : addon_check_number(L, first + 2, "z");
+}
 
 /* Returns the absolute value of the number in an argument. Raises on NaN or a non-number. */
 double spatial_check_distance(lua_State *L, int argument);

@@ -51,13 +51,14 @@ static ADDON_INLINE void offer(nearest_search *search, spatial_neighbour candida
     }
 }
 
-static void search_points(nearest_search *search, uint32_t first, uint32_t end) {
+static ADDON_INLINE void search_points(nearest_search *search, uint32_t first, uint32_t end) {
     const spatial_point *points = search->tree->points.items;
-    const double *from = search->probe->from;
+    /* A copy stays in registers, whereas the heap's stores could alias the probe. */
+    const double *at = search->probe->from, from[SPATIAL_AXES] = {at[0], at[1], at[2]};
     for (uint32_t i = first; i < end; i++) {
         double square = spatial_square_between(points[i].at, from);
         if (square <= search->limit) {
-            double distance = isinf(square) ? spatial_distance(points[i].at, from) : 0;
+            double distance = isinf(square) ? spatial_distance(points[i].at, at) : 0;
             offer(search, (spatial_neighbour){square, distance, points[i].id});
         }
     }
@@ -66,6 +67,10 @@ static void search_points(nearest_search *search, uint32_t first, uint32_t end) 
 static void search_bodies(nearest_search *search, uint32_t first, uint32_t end) {
     const spatial_probe *probe = search->probe;
     spatial_body origin = spatial_box_body(probe->from, probe->from), body;
+    for (uint32_t i = first; search->tree->has_extents && i < end; i += 2) {
+        ADDON_PREFETCH(&search->tree->points.items[i]);
+        ADDON_PREFETCH(&search->tree->extents.items[i]);
+    }
     for (uint32_t i = first; i < end; i++) {
         if (!spatial_body_of(search->tree, i, &body)) {
             continue;
@@ -87,7 +92,11 @@ static void search_bodies(nearest_search *search, uint32_t first, uint32_t end) 
 
 static ADDON_INLINE void search_members(nearest_search *search, search_metric metric,
                                         uint32_t first, uint32_t end) {
-    (metric == TO_POINTS ? search_points : search_bodies)(search, first, end);
+    if (metric == TO_POINTS) {
+        search_points(search, first, end);
+    } else {
+        search_bodies(search, first, end);
+    }
 }
 
 /* Returns whether a node at squared distance `gap` can improve the result. At a tie with the worst

@@ -26,20 +26,21 @@ typedef struct put_off {
 } put_off;
 
 static uint32_t take_arguments(const sk_machine *m, const sk_op *op, relics_datum *in) {
+    enum { STRINGS = 1 << SK_STRING | 1 << SK_TEXT, ZEROS = 1 << SK_NIL | 1 << SK_DEAD };
     uint32_t absent = 0;
-    for (int i = 0; i < op->count; i++) {
+    for (int i = 0, count = op->count; i < count; i++) {
         int kind = op->args[i].kind;
         const sk_register *from = sk_arg(m, op, i);
-        if (kind == SK_STRING || kind == SK_TEXT) {
-            in[i].string.bytes = from->string.bytes;
-            in[i].string.length = from->string.length;
-        } else if (kind == SK_BOOLEAN) {
-            in[i].boolean = from->integer;
-        } else if (kind == SK_NIL || kind == SK_DEAD) {
+        if (!(1 << kind & (STRINGS | ZEROS | 1 << SK_BOOLEAN))) {
+            in[i].integer = from->integer;
+        } else if (1 << kind & ZEROS) {
             in[i] = (relics_datum){0};
             absent |= (uint32_t)(kind == SK_NIL) << i;
+        } else if (kind == SK_BOOLEAN) {
+            in[i].boolean = from->integer;
         } else {
-            in[i].integer = from->integer;
+            in[i].string.bytes = from->string.bytes;
+            in[i].string.length = from->string.length;
         }
     }
     return absent;
