@@ -202,11 +202,10 @@ local function newIndex(world, options, component, fields)
   support.checkOptions(options, what, "component", "fields", "query", "watches", "radius", "bounds")
   options = options or {}
   local hasPosition = options.component ~= nil or options.fields ~= nil or options.bounds == nil
-  if not hasPosition then
-    component, fields = options.bounds, table.move(CENTERS, 1, axes, 1, {})
-  end
+  if not hasPosition then fields = table.move(CENTERS, 1, axes, 1, {}) end
   local sizeComponent, sizeFields = sizesOf(options, axes, hasPosition)
-  component, fields = options.component or component, options.fields or fields
+  component = options.component or not hasPosition and options.bounds or component
+  fields = options.fields or fields
   local watches = options.watches or {}
   return closeOnUnload(
     world,

@@ -3,6 +3,7 @@ local expect = require "tests.support.expect"
 local helper = require "tests.spec.addons.helper"
 local relics = require "relics"
 local scenegraph = require "relics.addons.scenegraph"
+local shell = require "tests.support.shell"
 
 local near, raises, random = helper.near, expect.raises, math.random
 local Placed, Relative, ChildOf = scenegraph.Transform2D, scenegraph.RelativeTransform2D, relics.ChildOf
@@ -33,6 +34,20 @@ describe("Transform2D", function()
   it("leaves its short name to the game", function()
     assert.not_equal(Placed, relics.component("Transform2D", { angle = 0 }))
     assert.equal(Relative, relics.lookup "relics.RelativeTransform2D")
+  end)
+
+  it("goes on following after a load, in every format", function()
+    world:spawn(ChildOf(world:spawn(Placed(5, 0))), Relative(1, 0))
+    local folder = shell.folder()
+    for _, name in ipairs { "scene.save", "scene.json", "scene.db" } do
+      local copy <close> = relics.newWorld()
+      local copied = scenegraph.new(copy)
+      world:save(folder .. "/" .. name)
+      copy:load(folder .. "/" .. name)
+      copied:update()
+      assert.equal(6, copy:query(Relative):first():read(Placed, "x"))
+    end
+    shell.remove(folder)
   end)
 
   it("counts as changed only where it has, in an order that a save preserves", function()

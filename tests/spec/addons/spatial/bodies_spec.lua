@@ -19,7 +19,10 @@ end
 
 local function separation(a, b) return max(0, coreGap(a, b) - a.radius - b.radius) end
 
-local function body(at, radius, half) return { at[1], at[2], at[3], radius = radius or 0, half = half or { 0, 0, 0 } } end
+local function body(at, radius, half)
+  half = half or { 0, 0, 0 }
+  return { at[1], at[2], at[3], radius = radius or 0, half = half }
+end
 
 local function fractionToBall(member, from, to)
   local a, b, c = 0, 0, -member.radius ^ 2
@@ -116,6 +119,8 @@ function Trial:changeEntity(entity, choice)
     end)
   elseif choice == 6 then
     self.world:restore(self.world:snapshot())
+  elseif choice == 7 then
+    entity:patch(Size { r = self.reach / 4 }, self.Bounds { halfWidth = self.reach / 4 })
   else
     entity:set(self.Position(table.unpack(self:spot(), 1, self.axes)))
   end

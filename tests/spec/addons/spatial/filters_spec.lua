@@ -107,6 +107,21 @@ describe("extents", function()
     assert.same({ row[2] }, index:rect(11, 0, 16, 0))
   end)
 
+  it("are found again after a reload has changed their component", function()
+    local shared = { fields = { r = 2 } }
+    local reload = helper.use(world, "require('relics').component('FilterReloaded', shared.fields)", shared)
+    local Reloaded = relics.lookup "FilterReloaded"
+    local own = spatial.index2d(world, { radius = { Reloaded, "r" } })
+    row[1]:set(Reloaded)
+    assert.same({ row[1], 0.8 }, { own:raycast(0, 0, 10, 0) })
+    shared.fields = { a = "", r = relics.field.i8() }
+    reload()
+    assert.same({ row[1], 0.8 }, { own:raycast(0, 0, 10, 0) })
+    shared.fields = { a = "" }
+    reload()
+    raises("unknown_field", function() own:count() end, "'r'")
+  end)
+
   it("hide a member if they are NaN, and may be infinite", function()
     row[1]:set(Size(0 / 0))
     row[50]:set(Size(math.huge))
