@@ -39,11 +39,11 @@ describe("Transform2D", function()
   it("goes on following after a load, in every format", function()
     world:spawn(ChildOf(world:spawn(Placed(5, 0))), Relative(1, 0))
     local folder = shell.folder()
-    for _, name in ipairs { "scene.save", "scene.json", "scene.db" } do
+    for _, ending in ipairs(require("tests.spec.saves.helper").ENDINGS) do
       local copy <close> = relics.newWorld()
       local copied = scenegraph.new(copy)
-      world:save(folder .. "/" .. name)
-      copy:load(folder .. "/" .. name)
+      world:save(folder .. "/scene." .. ending)
+      copy:load(folder .. "/scene." .. ending)
       copied:update()
       assert.equal(6, copy:query(Relative):first():read(Placed, "x"))
     end
