@@ -52,6 +52,7 @@ end
 function describe.entity(side, entity)
   local types, alive = side.typesOf(entity), entity:alive()
   local text = describe.value(entity) .. (alive and ", alive, " or ", dead, ") .. describe.value(entity:prefab())
+  if alive and not entity:enabled() then text = text .. ", disabled" end
   for i = 1, #schema.components do
     local description = schema.components[i]
     local type = types[description.name]

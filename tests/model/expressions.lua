@@ -28,6 +28,8 @@ local function exclusive()
   return type.exclusive and type or named.Follows
 end
 
+function expressions.component() return component().name end
+function expressions.label() return random(cast.labels) end
 function expressions.relationship() return relationship().name end
 function expressions.anyType() return (random(2) == 1 and relationship() or component()).name end
 
@@ -113,6 +115,10 @@ function expressions.structuralQuery()
   for _ = 1, pick(narrow and { 0, 0, 1, 1, 2 } or { 0, 0, 1 }) do
     text = text .. refinements[(narrow or random(3) == 1) and random(#refinements) or random(2)]()
   end
+  if cast.theme == "scenes" then
+    local unreached = (":withoutIncoming(%s)"):format(relationship().name)
+    text = text .. pick { "", "", "", ":includeDisabled()", unreached }
+  end
   return text, type
 end
 
@@ -155,7 +161,8 @@ local orders = {
 --- other goes by the order of all entities. A cycle has no depths, so `In` is left out.
 function expressions.orderedQuery()
   local text, order = expressions.structuralQuery(), pick(orders):gsub("%(In%)", "(Holds)")
-  return ("%s%s, %s"):format(text, random(4) > 1 and order or "", text:find "living" and text or "world:query()")
+  local wider = text:find "living" and text or "world:query():includeDisabled()"
+  return ("%s%s, %s"):format(text, random(4) > 1 and order or "", wider)
 end
 
 --- A new query, and the type that it yields first.

@@ -3,13 +3,14 @@
 --- A script is a list of steps. A step is a statement, or a block `{ head = "...function(it)", steps... }`.
 --- They use the API and the functions of tests/model/commands.
 local expressions = require "tests.model.expressions"
+local scenes = require "tests.model.scenes"
 local schema = require "tests.model.schema"
 
 local generate = {}
 
 local random, named = math.random, schema.named
 local pick, entity, values, query = expressions.pick, expressions.entity, expressions.values, expressions.query
-local anyType, relationship = expressions.anyType, expressions.relationship
+local anyType, relationship, label = expressions.anyType, expressions.relationship, expressions.label
 
 -- What the script being made draws on; see expressions.lua.
 local cast
@@ -23,7 +24,6 @@ local function block(head, depth, place)
 end
 
 local function prefab() return pick { "", "", '"unit", ', '"boss", ' } end
-local function label() return random(cast.labels) end
 
 local function spawnMany(place)
   local count = cast.large and random(300, 900) or random(4)
@@ -140,15 +140,24 @@ local kinds = {
   { 0.5, function(place) return ("regroup(%s, %s)"):format(entity(place), entity(place)) end, changes = 1.5 },
   { 1, index, outer = true, references = 3 },
   { 0.3, redefinePrefab, outer = true },
-  { 0.7, save, outer = true, changes = 3, large = 2 },
-  { 0.7, function() return cast.restores and "restore()" or "check()" end, outer = true, changes = 3, large = 2 },
+  { 0.7, save, outer = true, changes = 3, large = 2, scenes = 5 },
+  {
+    0.7,
+    function() return cast.restores and "restore()" or "check()" end,
+    outer = true,
+    changes = 3,
+    large = 2,
+    scenes = 5,
+  },
   { 1, function() return ("unobserve(%d)"):format(random(6)) end },
   { 4, observe, outer = true, observes = true, changes = 2, large = 2 },
 }
 
+local sceneKinds = table.move(scenes.kinds, 1, #scenes.kinds, #kinds + 1, { table.unpack(kinds) })
+
 local function step(depth, place)
   while true do
-    local kind = pick(kinds)
+    local kind = pick(cast.theme == "scenes" and sceneKinds or kinds)
     local fits = not (kind.outer and depth > 0 or kind.inner and depth == 0 or kind.nests and depth > 1)
     local weight = cast.large and kind.large or kind[cast.theme] or kind[1]
     if fits and (cast.observed or not kind.observes) and random() * 20 < weight then return kind[2](place, depth) end
@@ -187,6 +196,12 @@ local themes = {
     local opening = { sweep, sweep, keep, keep, looping("system", 3), looping("system", 3), save }
     return some(schema.components, "Watched", "Watched", "Aim"), some(schema.relationships), opening
   end,
+  scenes = function()
+    local function listen() return block("observe(7, Ping, function(it)", 0, "body") end
+    local opening =
+      { scenes.definitions, scenes.plant, scenes.pattern, scenes.savePart, keep, random(3) > 1 and listen or keep }
+    return some(schema.components, pick { "Link", "Watched" }), some(schema.relationships, "ChildOf"), opening
+  end,
 }
 
 --- Fills a large world with tables of several blocks each, of which one spans two regions of marks. It gives the world
@@ -205,14 +220,14 @@ local function populate(add)
   add(("handleErrors(%s) tick()"):format(random(2) == 1))
 end
 
--- Seeds take these in turn.
+-- Seeds take these in turn, unless a theme is asked for.
 local THEMES = { "references", "changes", "structure" }
 
 --- The script of a seed. Its world has about two dozen entities at most or, if it is `large`, thousands.
-function generate.script(seed, length, large)
+function generate.script(seed, length, large, theme)
   math.randomseed(seed)
   local opening
-  cast = { theme = THEMES[(seed - 1) % #THEMES + 1], large = large, labels = random(3, 8), kept = {} }
+  cast = { theme = theme or THEMES[(seed - 1) % #THEMES + 1], large = large, labels = random(3, 8), kept = {} }
   cast.components, cast.relationships, opening = themes[cast.theme]()
   -- A world without observers takes short cuts of its own.
   cast.observed = random(3) > 1

@@ -1,6 +1,9 @@
 -- The model test can fail: with one of the model's rules broken, some script tells the model from the real world.
 local History = require "tests.model.history"
 local World = require "tests.model.world"
+local disabling = require "tests.model.disabling"
+local parts = require "tests.model.parts"
+local patterns = require "tests.model.patterns"
 local queries = require "tests.model.queries"
 local runs = require "tests.model.runs"
 local schema = require "tests.model.schema"
@@ -8,6 +11,8 @@ local scripts = require "tests.model.scripts"
 local snapshots = require "tests.model.snapshots"
 local store = require "tests.model.store"
 local systems = require "tests.model.systems"
+local timers = require "tests.model.timers"
+local trees = require "tests.model.trees"
 
 --- Returns the first script of a theme that differs while `owner[name]` is `fault`, and only then. Every third seed
 --- has the same theme, so `first` chooses it.
@@ -20,7 +25,7 @@ local function expose(owner, name, fault, first, options)
     return difference
   end
   for seed = first, options and options.large and 30 or 900, 3 do
-    local script = runs.script(seed, options and options.large)
+    local script = runs.script(seed, options and options.large, options and options.theme)
     if differs(script) then
       assert.is_nil(runs.difference(script))
       if options and options.shrink then scripts.shrink(script, differs) end
@@ -93,6 +98,18 @@ describe("the model test finds a planted fault", function()
     end
     assert.truthy(expose(Query, "begin", beginFragile, CHANGES))
   end)
+
+  local function noneFound() return false end
+  for _, planted in ipairs {
+    { "in a child that ignores its disabled parent", disabling, "isDue", function(e) return e.switchedOff end },
+    { "in a clone that points into its original", trees, "counterpart", function(_, entity) return entity end },
+    { "in the order of timers", timers, "precedes", function(a, b) return a.id < b.id end },
+    { "in a timer that outlives its owner", timers, "waits", function() return true end },
+    { "in a merge that drops references within its part", parts, "counterpart", noneFound },
+    { "in a transitive clause", patterns, "reaches", noneFound },
+  } do
+    it(planted[1], function() assert.truthy(expose(planted[2], planted[3], planted[4], 1, { theme = "scenes" })) end)
+  end
 
   it("that needs more than a block of entities", function()
     local keep = History.keepUnreached

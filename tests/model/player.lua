@@ -14,6 +14,7 @@ local commands = {
   (require "tests.model.commands.loops"),
   (require "tests.model.commands.observers"),
   (require "tests.model.commands.population"),
+  (require "tests.model.commands.scenes"),
 }
 
 --- Adds to `counts`, by name, how often the script did some things.
@@ -29,6 +30,7 @@ local function play(source, side, notes, counts)
 
   local depth, fuel, steps, stride = 0, 0, 0, 1
   function env.checkEvery(count) stride = count end
+  function env.settled() return depth == 0 end
   function env.tally(name) counts[name] = (counts[name] or 0) + 1 end
 
   function env.runBody(body, ...)
@@ -83,14 +85,16 @@ function player.compare(source, counts)
   local births, realNotes, notes = {}, {}, {}
   local stem = os.tmpname()
   local real = sides.real(births)
-  real.files = {}
+  real.files, real.partFiles = {}, {}
   for i, ending in ipairs(ENDINGS) do
-    real.files[i] = stem .. "." .. ending
+    real.files[i], real.partFiles[i] = stem .. "." .. ending, stem .. ".part." .. ending
   end
   local ok, message = pcall(play, source, real, realNotes, counts or {})
   real.world:close()
-  for _, path in ipairs { stem, table.unpack(real.files) } do
-    os.remove(path)
+  os.remove(stem)
+  for i in ipairs(ENDINGS) do
+    os.remove(real.files[i])
+    os.remove(real.partFiles[i])
   end
   if not ok then return "the real world failed: " .. message end
 

@@ -49,6 +49,14 @@ end
 
 function Query:withIncoming(type, source) return self:with { type = type, other = source, incoming = true } end
 
+function Query:withoutIncoming(type, source) return self:without { type = type, other = source, incoming = true } end
+
+function Query:includeDisabled()
+  local refined = self:with()
+  refined.seesDisabled = true
+  return refined
+end
+
 function Query:fromPrefab(name)
   return self:refine(function(entity) return entity.origin == name end)
 end
@@ -140,7 +148,7 @@ function Query:passes(entity, seen)
 end
 
 function Query:matchesTerms(entity)
-  if entity.staged or entity.dying then return false end
+  if entity.staged or entity.dying or entity.hidden and not self.seesDisabled then return false end
   return self:passes(entity, store.committed)
 end
 
@@ -159,7 +167,7 @@ function Query:count() return #self:entities() end
 
 --- Whether a loop that has come to one of its entities visits it.
 function Query:visits(entity)
-  if entity.pendingDelete then return false end
+  if entity.pendingDelete or entity.off and not self.seesDisabled then return false end
   return self:matchesTerms(entity) and self:passes(entity, store.visible) and self:accepts(entity)
 end
 

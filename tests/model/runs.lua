@@ -12,17 +12,17 @@ function runs.setting(name, default) return math.tointeger(os.getenv("RELICS_MOD
 
 runs.FIRST_SEED = runs.setting("SEED", 1)
 
-function runs.script(seed, large) return generate.script(seed, STEPS, large) end
+function runs.script(seed, large, theme) return generate.script(seed, STEPS, large, theme) end
 
 --- How the real world and the model differ on a script, or nil.
 function runs.difference(script, counts) return player.compare(scripts.source(script), counts) end
 
 --- Plays scripts until they have run `wanted` operations, and prints and returns the counts of what they did. It raises
 --- at a difference, with the shortest script that can be cut from that one and still differs.
-function runs.agree(wanted, large)
+function runs.agree(wanted, large, theme)
   local seed, counts = runs.FIRST_SEED, { operations = 0 }
   while counts.operations < wanted do
-    local script = runs.script(seed, large)
+    local script = runs.script(seed, large, theme)
     local difference = runs.difference(script, counts)
     if difference then
       -- Shrinking a large script takes minutes, so the difference is shown first.

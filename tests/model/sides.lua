@@ -6,6 +6,7 @@ local native = require "relics.native"
 local relics = require "relics"
 local schema = require "tests.model.schema"
 local store = require "tests.model.store"
+local trees = require "tests.model.trees"
 
 local sides = {}
 
@@ -47,6 +48,7 @@ function sides.real(births, options)
   local world = relics.newWorld(options)
   local side = { world = world, types = realTypes, afterStep = call }
   side.terms = { optional = relics.optional, targeting = relics.targeting, via = relics.via }
+  side.terms.child, side.terms.ref = relics.child, relics.ref
   function side.validate() native.validate(world) end
   function side.typesOf() return realTypes end
   function side.nameOf(subject) return getmetatable(subject) == getmetatable(relics.ChildOf) and subject:name() end
@@ -89,6 +91,8 @@ function sides.model(births, realNotes, notes)
     optional = function(type) return { type = type, optional = true } end,
     targeting = function(type, target) return { type = type, other = target } end,
     via = function(relationship, type) return { type = type, via = relationship } end,
+    child = trees.child,
+    ref = trees.ref,
   }
   function side.validate() end
   function side.listed(query, order) return query:inOrder(order) end

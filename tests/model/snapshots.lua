@@ -1,5 +1,7 @@
 --- The model's snapshots. A save in any format holds the same.
+local disabling = require "tests.model.disabling"
 local store = require "tests.model.store"
+local timers = require "tests.model.timers"
 
 local snapshots = {}
 
@@ -27,15 +29,19 @@ local function duplicate(state)
 end
 
 function snapshots.take(world)
-  local state = { prefabs = world.prefabs }
+  local state, switchedOff = { prefabs = world.prefabs }, {}
   for _, entity in ipairs(world.entities) do
+    switchedOff[entity] = entity.switchedOff
     state[entity] = { records = entity.records, inbound = entity.inbound }
   end
   local histories = {}
   for _, system in ipairs(world.schedule) do
     histories[system] = system.query.history:copy()
   end
-  return { entities = store.copy(world.entities), state = duplicate(state), histories = histories }
+  local snapshot = { entities = store.copy(world.entities), state = duplicate(state), histories = histories }
+  snapshot.switchedOff, snapshot.seconds = switchedOff, world.seconds
+  snapshot.timers, snapshot.lastTimer = store.filter(world.timers, timers.waits), world.lastTimer
+  return snapshot
 end
 
 --- A system's query goes on from where it was at the save. Any other starts afresh.
@@ -57,7 +63,10 @@ function snapshots.restore(world, snapshot)
   for _, entity in ipairs(world.entities) do
     entity.pendingDelete, entity.dying, entity.dead = false, false, false
     entity.records, entity.inbound = state[entity].records, state[entity].inbound
+    entity.switchedOff = snapshot.switchedOff[entity]
   end
+  disabling.commit(world)
+  world.seconds, world.timers, world.lastTimer = snapshot.seconds, snapshot.timers, snapshot.lastTimer
   snapshots.restoreHistories(world, snapshot.histories)
   for _, observer in ipairs(world.observers) do
     observer.members = observer.members and store.setOf(observer.subject:entities())

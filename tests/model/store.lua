@@ -3,6 +3,7 @@
 --- A component or an edge is a record `{ type, owner, target, fields, staged, dropped }`. It is `staged` from its
 --- addition until the commit, and `dropped` from its removal until the commit. An entity is `pendingDelete` from its
 --- despawn on, `dying` while its observers run, and then `dead`.
+local disabling = require "tests.model.disabling"
 
 local store = {}
 
@@ -217,9 +218,12 @@ end
 
 local Entity = {}
 Entity.__index = Entity
+store.Entity = Entity
 
 function store.newEntity(world, id, prefab)
-  return setmetatable({ home = world, number = id, origin = prefab, records = {}, inbound = {}, staged = true }, Entity)
+  local entity = { home = world, number = id, origin = prefab, records = {}, inbound = {}, staged = true }
+  entity.switchedOff, entity.off = false, false
+  return setmetatable(entity, Entity)
 end
 
 function Entity:id() return self.number end
@@ -276,23 +280,24 @@ function Entity:despawn()
   self.home:flush()
 end
 
-local function isShared(record)
-  local function shares(other) return other ~= record and other.fields == record.fields end
-  local world = record.owner.home
-  for _, template in pairs(world.prefabs) do
-    if store.find(template, record.type, shares) then return true end
+function Entity:parent() return self:target(self.home.types.ChildOf) end
+
+function Entity:children()
+  local children = {}
+  for i, edge in ipairs(self:incoming(self.home.types.ChildOf)) do
+    children[i] = edge.source
   end
-  return #store.filter(world.entities, function(entity) return store.find(entity.records, record.type, shares) end) > 0
+  return children
 end
 
-function Entity:clone()
-  local copy = self.home:create(self.origin)
-  for _, record in ipairs(store.filter(self.records, store.visible)) do
-    local copied = store.put(copy, { type = record.type, target = record.target, given = record.fields })
-    if record.type.shared and isShared(record) then copied.fields = record.fields end
-  end
-  self.home:flush()
-  return copy
+local function switch(entity, off)
+  if entity.dead then store.raise "dead_entity" end
+  if entity:alive() then disabling.switch(entity, off) end
+  entity.home:flush()
 end
+
+function Entity:disable() switch(self, true) end
+function Entity:enable() switch(self, false) end
+function Entity:enabled() return self:alive() and not self.off end
 
 return store

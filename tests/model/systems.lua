@@ -1,5 +1,6 @@
 --- The model's systems. They have one phase, and run in the order of their registration.
 local store = require "tests.model.store"
+local timers = require "tests.model.timers"
 
 local systems = {}
 
@@ -39,6 +40,7 @@ local function run(system, dt)
 end
 
 function systems.tick(world, dt)
+  timers.advance(world, dt)
   for _, system in ipairs(store.filter(world.schedule, System.enabled)) do
     local ok, message = pcall(world.defer, world, function() run(system, dt) end)
     if not ok then

@@ -3,18 +3,24 @@
 --- The API leaves ids and some orders open. The `oracle` says what the real world chose, and the model follows it
 --- wherever that choice is allowed.
 local delivery = require "tests.model.delivery"
+local disabling = require "tests.model.disabling"
+local parts = require "tests.model.parts"
+local patterns = require "tests.model.patterns"
 local queries = require "tests.model.queries"
 local schema = require "tests.model.schema"
 local snapshots = require "tests.model.snapshots"
 local store = require "tests.model.store"
 local systems = require "tests.model.systems"
+local timers = require "tests.model.timers"
+local trees = require "tests.model.trees"
 
 local filter = store.filter
 
 local World = {}
 World.__index = World
-World.snapshot, World.restore = snapshots.take, snapshots.restore
 World.system, World.onError, World.tick = systems.add, systems.onError, systems.tick
+World.after, World.cancel, World.match = timers.after, timers.cancel, patterns.new
+store.Entity.clone, store.Entity.child = trees.clone, trees.find
 
 local Type = {}
 
@@ -33,7 +39,8 @@ function World.new(oracle)
   end
   local world = { oracle = oracle, types = types, depth = 0, locks = 0, clock = 0 }
   world.entities, world.prefabs, world.observers, world.notices = {}, {}, {}, {}
-  world.schedule, world.histories = {}, {}
+  world.schedule, world.histories, world.trees = {}, {}, {}
+  world.timers, world.lastTimer, world.seconds = {}, 0, 0
   return setmetatable(world, World)
 end
 
@@ -43,7 +50,13 @@ function World:create(prefab)
   return entity
 end
 
+--- A tree, or a variant of one, is kept as it was written.
 function World:prefab(name, ...)
+  local node = trees.child(nil, ...)
+  if node.children[1] then
+    self.trees[name] = node.prefab and trees.extend(self.trees[node.prefab], node) or node
+    return
+  end
   local holder = store.newEntity(self)
   for _, value in ipairs { ... } do
     local record = store.put(holder, value)
@@ -58,17 +71,21 @@ function World:prefab(name, ...)
   self.prefabs[name] = holder.records
 end
 
-local function build(world, values)
-  local prefab = type(values[1]) == "string" and values[1] or nil
-  values = { table.unpack(values, prefab and 2 or 1) }
-  store.check(nil, values)
-  local entity = world:create(prefab)
-  for _, template in ipairs(world.prefabs[prefab] or {}) do
+local function fill(entity, prefab, values)
+  for _, template in ipairs(entity.home.prefabs[prefab] or {}) do
     local record = store.put(entity, { type = template.type, given = template.fields })
     if template.type.shared then record.fields = template.fields end
   end
   store.putAll(entity, values, true)
   return entity
+end
+
+local function build(world, values)
+  local prefab = type(values[1]) == "string" and values[1] or nil
+  values = { table.unpack(values, prefab and 2 or 1) }
+  store.check(nil, values)
+  if world.trees[prefab] then return trees.spawn(world, world.trees[prefab], prefab, values, fill) end
+  return fill(world:create(prefab), prefab, values)
 end
 
 function World:spawn(...)
@@ -96,7 +113,11 @@ end
 
 function World.compact() end
 
-function World:count() return self:query():count() end
+function World:snapshot(options) return options and parts.take(self, options.query) or snapshots.take(self) end
+function World:restore(saved, options) return (options and parts.merge or snapshots.restore)(self, saved) end
+
+function World:time() return self.seconds end
+function World:count() return self:query():includeDisabled():count() end
 function World:query(...) return queries.new(self, ...) end
 function World:createIndex(_, query, options) return queries.index(query, options) end
 
@@ -220,6 +241,7 @@ local function round(world)
     spreadDeath(entity)
   end
   if despawned[1] then world:announceDeaths() end
+  disabling.commit(world)
   for _, entity in ipairs(world.entities) do
     applyEntity(world, entity)
   end

@@ -54,7 +54,22 @@ return function(env, side, note)
     note("in order " .. describe.list(side.listed(watched.query, unsorted)))
   end
 
-  --- Reads the indexes and the queries that the script has kept.
+  local patterns = {}
+
+  --- Has each look ask a pattern, with all its variables free and then with its first, `a`, bound.
+  function env.match(label, clauses) patterns[label] = world:match(clauses) end
+
+  local function noteAnswers(pattern, bound)
+    local answers = {}
+    for a, b, c in pattern:iter(bound) do
+      answers[#answers + 1] = describe.list { a, b, c }
+    end
+    table.sort(answers)
+    note(("%d answers, %s: %s"):format(pattern:count(bound), pattern:first(bound) ~= nil, table.concat(answers, ", ")))
+    if answers[2] then env.tally "patterns with answers" end
+  end
+
+  --- Reads the indexes, the patterns and the queries that the script has kept.
   function env.look()
     for label = 1, 4 do
       local query = rawget(env.q, label)
@@ -64,6 +79,10 @@ return function(env, side, note)
       end
       if ordered[label] then noteOrder(ordered[label]) end
       if indexes[label] then noteIndex(label, indexes[label]) end
+      if patterns[label] and env.settled() then
+        noteAnswers(patterns[label])
+        if rawget(env.e, label) then noteAnswers(patterns[label], { a = env.e[label] }) end
+      end
     end
   end
 

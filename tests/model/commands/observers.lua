@@ -35,6 +35,7 @@ return function(env, side, note)
       end
     end
     env.unobserve(label)
+    env.observed = true
     observers[label] = world:observe(subject, handlers.onEvent or handlers)
     side.keys[observers[label]] = key
   end

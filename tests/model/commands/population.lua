@@ -13,29 +13,30 @@ return function(env, side)
   --- Sets the number of living entities at which spawning stops.
   function env.stopSpawningAt(count) crowd = count end
 
-  local function bear(label, make)
+  --- Has `make(made)` list the entities that it spawns, in the order of their ids, and labels one of them.
+  function env.bear(label, make)
     if #allLiving() >= crowd then error("skipped", 0) end
     local made = side.births()
     make(made)
     table.move(made, 1, #made, #env.born + 1, env.born)
-    env.e[label] = made[(#made + 1) // 2]
+    env.e[label] = made[(#made + 1) // 2] or rawget(env.e, label)
   end
 
   function env.spawn(label, ...)
     local values = { ... }
-    bear(label, function(made) made[1] = world:spawn(table.unpack(values)) end)
+    env.bear(label, function(made) made[1] = world:spawn(table.unpack(values)) end)
   end
 
   function env.spawnMany(label, count, ...)
     local values = { ... }
-    bear(label, function(made)
+    env.bear(label, function(made)
       values[#values + 1] = function(entity, i) made[i] = entity end
       world:spawnMany(count, table.unpack(values))
     end)
   end
 
   function env.clone(label, original)
-    bear(label, function(made) made[1] = original:clone() end)
+    env.bear(label, function(made) made[1] = original:clone() end)
   end
 
   --- Makes enough commits with a despawn for the real world to build its reverse index of entity fields.
