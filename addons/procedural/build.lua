@@ -120,7 +120,7 @@ function build.tree(world, hasBase, blueprint, cascades, finish)
     plan.reraiseAt(job.node, cause)
   end)
   if not ok then
-    -- A commit that runs out of memory may have dropped the tree. An observer's error leaves it.
+    -- An observer's error leaves the tree whole, unless it is for want of memory.
     if isBuilt and tostring(problem):find("relics[no_memory]", 1, true) then undo(job) end
     error(problem, 0)
   end

@@ -87,9 +87,8 @@ static void make_clone(lua_State *L, void *argument) {
 static int entity_clone(lua_State *L) {
     rlua_entity *entity = rlua_check(L, 1, RLUA_ENTITY);
     clone_call call = {.original = entity};
-    /* Anything else is ignored, as when clone is passed to a loop, which gives it more arguments.
-     */
-    if (lua_istable(L, 2)) {
+    /* A view is no mistake: a loop passes its views to a clone that is its `each` function. */
+    if (!lua_isnoneornil(L, 2) && !rlua_view_type(L, 2)) {
         relics_lua_check_options(L, 2, "a clone", (const char *const[]){"children", NULL});
         call.children = rlua_flag_option(L, 2, "children", false);
     }

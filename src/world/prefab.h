@@ -5,7 +5,7 @@
  * then its values. A header is the child's relics.Name, and is the only value with a `depth`.
  *
  * A definition holds its base's values and children too. It does not hold those of a child's
- * prefab, which tree.c adds when it expands the definition for a spawn. */
+ * prefab, which expand.c adds when it expands the definition for a spawn. */
 #ifndef RL_WORLD_PREFAB_H
 #define RL_WORLD_PREFAB_H
 

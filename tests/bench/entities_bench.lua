@@ -83,6 +83,46 @@ cost("tree", 60, function(_, world, nodes)
   assert(world:count() == SIZE)
 end)
 
+-- Each side spawns the same components from prefabs. The single spawns have no edges, names or refs to make.
+table.insert(rows, {
+  name = "prefab-tree",
+  unit = "times 10 single spawns, for a tree of 10",
+  atMost = 1.5,
+  run = function()
+    local child, world = relics.child, relics.newWorld()
+    local Aim = relics.component("BenchAim", { at = relics.field.entity() })
+    local function limb(name) return child(name, "part", child("upper", "part"), child("lower", "part")) end
+    world:prefab("part", Position, Velocity)
+    world:prefab("core", Position, Aim)
+    world:prefab("body", "core", Aim { at = relics.ref "arm/lower" }, limb "arm", limb "leg", limb "tail")
+    local function timed(spawnTen)
+      return function()
+        world:clear()
+        collectgarbage()
+        local start = os.clock()
+        for _ = 1, SIZE // 10 do
+          spawnTen()
+        end
+        local seconds = os.clock() - start
+        assert(world:count() == SIZE)
+        return seconds
+      end
+    end
+    local trees = timed(function() world:spawn "body" end)
+    local singles = timed(function()
+      world:spawn "core"
+      for _ = 1, 9 do
+        world:spawn "part"
+      end
+    end)
+    local tree, single = math.huge, math.huge
+    for _ = 1, 30 do
+      tree, single = math.min(tree, trees()), math.min(single, singles())
+    end
+    return tree / single, measure.each(tree, SIZE // 10)
+  end,
+})
+
 table.insert(rows, {
   name = "memory",
   unit = "bytes for an entity of four doubles",

@@ -380,6 +380,7 @@ for _, mode in ipairs(helper.modes) do
       end
       mode.run(world, function() root:clone { children = true } end)
       assert.equal(6002, world:count())
+      raises("bad_argument", function() root:clone(true) end)
       raises("bad_argument", function() root:clone { childern = true } end, "children")
     end)
   end)

@@ -6,6 +6,7 @@ local twins = require "tests.spec.kernel.twins"
 local error, time = error, os.time
 local SIZE = twins.SIZE
 local Aim = relics.component("KernelAim", { at = relics.field.entity(), n = 0 })
+local DEEP = { children = true }
 local Feeds = relics.relationship "KernelFeeds"
 
 local function play(each)
@@ -42,6 +43,7 @@ describe("a tree in a scalar kernel", function()
     for _, leave in ipairs { time, function() error "oops" end } do
       local stats = play(function(world, e, b)
         build(world, e, b)
+        e:children()[1]:clone(DEEP)
         if e:id() % 16 == 0 then leave() end
       end)
       assert.same({ "scalar", leave == time and SIZE // 16 or 0 }, { stats.totalTier, stats.totalExits })

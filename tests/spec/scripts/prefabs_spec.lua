@@ -138,6 +138,7 @@ describe("a tree", function()
     project:refuse({ "oops" }, "error 'oops'", top)
     local pair = world:spawn "pair"
     assert.same({ 2.5, 3.5 }, { pair:child("a"):get(Stats).hp, pair:child("b"):get(Stats).hp })
+    project:script("game", armed("gun", 3), STATS)
     world:prefab("copy", "squad")
     world:spawn "copy"
     project:script("squad", "", "relics.component('Aim$', { a = 1, foe = field.entity(nil, { was = 'at' }) })")
