@@ -8,6 +8,7 @@ core_tests = [
   'queries',
   'schedule',
   'snapshot',
+  'trees',
   'types',
 ]
 

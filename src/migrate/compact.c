@@ -3,6 +3,7 @@
 #include "src/platform/system.h"
 #include "src/query/query.h"
 #include "src/world/change.h"
+#include "src/world/prefab.h"
 
 /* Links copies of the edges in the order of their sources' lists, and then moves each to the end of
  * its target's list, in that list's order. The copies take over the payloads. */
@@ -67,6 +68,9 @@ static relics_status compact(relics_world *world) {
     rl_trackers_compact(world);
     rl_tables_compact(&world->store);
     compact_graph(world);
+    for (uint32_t i = 0; i < world->prefabs.count; i++) {
+        rl_tree_forget(world, &world->prefabs.items[i]);
+    }
     RL_SHRINK(&world->heap, world->timers.queue);
     rl_map_shrink(&world->heap, &world->timers.by_id);
     rl_map_shrink(&world->heap, &world->timers.by_owner);

@@ -19,6 +19,7 @@ local function objects(s)
   chosen.nextField, chosen.nextElement = pairs(s.view), (pairs(s.array))
   chosen.pattern = s.world:match { { "fan", s.Likes, "idol" } }
   chosen.nextAnswer = chosen.pattern:iter()
+  chosen.child, chosen.ref = relics.child("part", "unit", s.value), relics.ref "part"
   chosen.nextCell = pairs(s.column)
   chosen.nextReached, s.walk = s.world:traverse(s.child, s.Likes)
   return chosen
@@ -56,6 +57,10 @@ local calls = {
     return newName(), options
   end,
   ["relics.event"] = function() return newName(), { x = 0 }, { args = { "x" } } end,
+  ["relics.child"] = function(s) return "part", "unit", s.value, s.view, relics.child "inner" end,
+  ["relics.ref"] = function() return "part/inner" end,
+  ["child:__index"] = function() return "values" end,
+  ["ref:__index"] = function() return "path" end,
   ["relics.typeOf"] = function(s) return s.view end,
   ["relics.lookup"] = function() return "Thing" end,
   ["relics.newWorld"] = function()
@@ -78,7 +83,8 @@ local calls = {
 
   ["world:spawn"] = function(s) return "unit", s.value, s.edgeValue end,
   ["world:spawnMany"] = function(s) return 2, "unit", s.value, yes end,
-  ["world:prefab"] = function(s) return "other", "unit", s.Thing { x = 1 } end,
+  ["world:prefab"] = function(s) return "other", "unit", s.Thing { other = relics.ref "a" }, relics.child "a" end,
+  ["world:spawnGroup"] = function(s) return { { "unit", s.value }, { s.Likes(relics.ref(1)) } } end,
   ["world:getPrefab"] = function() return "unit" end,
   ["world:entity"] = function(s) return s.entity:id() end,
   ["world:random"] = function() return 1, 6 end,
@@ -144,6 +150,8 @@ local calls = {
     return "prefabs.json"
   end,
 
+  ["entity:child"] = function() return "part/inner" end,
+  ["entity:clone"] = function() return { children = true } end,
   ["entity:get"] = function(s) return s.Thing end,
   ["entity:has"] = function(s) return s.Likes, s.child end,
   ["entity:read"] = function(s) return s.Thing, "x", "color" end,

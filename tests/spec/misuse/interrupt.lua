@@ -19,6 +19,12 @@ local calls = {
     s.world:prefab("other", "unit", s.value, s.view)
     return s.world:getPrefab "other", s.world:prefabs()
   end,
+  tree = function(s)
+    local part = relics.child("part", "unit", s.view, s.Likes(relics.ref ""), relics.child("inner", s.value))
+    s.world:prefab("tree", s.Thing { other = relics.ref "part/inner" }, part)
+    local made = s.world:spawnGroup { { "tree", s.view }, { s.value, s.Likes(relics.ref(1)) } }
+    return s.world:getPrefab "tree", made[1]:clone({ children = true }):child "part"
+  end,
   set = function(s) s.child:set(s.view, s.value, s.Likes(s.child), s.Mesh):patch(s.edge):remove(s.Thing, s.Likes) end,
   read = function(s) return s.child:read(s.Thing, "text", "data", "color", "other", "text") end,
   write = function(s) s.child:write(s.Thing, "text", "new", "data", {}, "color", s.array, "other", s.entity) end,

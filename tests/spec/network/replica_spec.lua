@@ -106,6 +106,23 @@ describe("a replica", function()
     assert.equal(3, copyOf(other):get(Skin).tint)
   end)
 
+  it("has each entity of a tree once, though it has the prefab too", function()
+    local function define(each)
+      each:prefab("ship", Likes(relics.ref "mast/flag"), relics.child("mast", Position, relics.child "flag"))
+    end
+    define(world)
+    local ship = world:spawn "ship"
+    server = helper.serve(world)
+    replica = helper.world()
+    define(replica)
+    client = helper.join(server, nil, replica)
+    local later = world:spawn "ship"
+    converge()
+    assert.equal(6, replica:count())
+    assert.equal(copyOf(ship:child "mast/flag"), copyOf(ship):child "mast/flag")
+    assert.equal(copyOf(later):child "mast/flag", copyOf(later):target(Likes))
+  end)
+
   it("keeps edges, their payloads and their order", function()
     local a, b, c, d = world:spawn(), world:spawn(), world:spawn(), world:spawn()
     a:set(Likes(c, { much = 1 }), Likes(b, { much = 2 }), Knows(b, { notes = { "met" } }))

@@ -158,7 +158,8 @@ compound(
   loadPrefabs,
   function(exhausted) assert(exhausted or world:count() == (knight and 6 or 3)) end
 )
-atomic("procedural spawn", spawnKnight, withKnight)
+-- If the addon's own observer finds no memory left at all, there is none to despawn the finished tree with.
+s.whole("procedural spawn", spawnKnight, withKnight)
 compound("procedural cascade", function()
   if knight:alive() then prefabs:attachments(knight) end
   knight:despawn()

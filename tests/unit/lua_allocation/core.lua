@@ -19,6 +19,28 @@ compound("spawnMany with init", function()
   world:spawnMany(5, Hero, function(e) e:set(Tag) end)
 end)
 atomic("clone", function() b:clone() end)
+local child, ref = relics.child, relics.ref
+local function defineTree()
+  world:prefab("arm", Mesh, child("hand", "hero", Hero { friend = ref "" }))
+  world:prefab("band", "hero", Likes(ref "left/hand"), child("left", "arm", child("hand", Tag)), child("right", "arm"))
+end
+atomic("tree", function() world:prefab("big", "band", child("left", Position), child("new", Hero)) end, defineTree)
+atomic("prefab in a tree", function() world:prefab("hero", Tag) end, defineTree)
+atomic("spawn a tree", function() world:spawnMany(3, "arm", ChildOf(c)) end, defineTree)
+s.whole("spawn an observed tree", function() world:spawn "band" end, function()
+  defineTree()
+  world:observe(Tag, { onAdd = ignore })
+end)
+atomic("spawn a tree in a scope", function()
+  world:defer(function() world:spawn "band" end)
+end, defineTree)
+atomic("read a tree", function() return world:getPrefab("band")[4].values end, defineTree)
+atomic(
+  "spawnGroup",
+  function() world:spawnGroup { { "arm", Likes(ref(2)) }, { Hero { friend = ref(1) } } } end,
+  defineTree
+)
+atomic("clone a subtree", function() a:clone { children = true } end)
 atomic("set", function() c:set(Hero { name = "set", bag = { 1 } }, Mesh, Likes(a), ChildOf(a)) end)
 atomic("patch", function() a:patch(Hero { name = "patched" }, Tag) end)
 atomic("write", function() a:write(Hero, "name", "written", "bag", { 1 }, "rgb", { 4, 5, 6 }) end)

@@ -103,6 +103,23 @@ atomic("loadPrefabs", function() world:loadPrefabs(prefabs) end, function()
   world:prefab "second"
 end)
 
+local function defineTree()
+  local child, ref = relics.child, relics.ref
+  world:prefab("band", s.Likes(ref "lead"), child("lead", "hero", s.Hero { friend = ref "" }, child("pet", s.Mesh)))
+end
+atomic("loadPrefabs with a tree and a variant", function() world:loadPrefabs(prefabs) end, function()
+  defineTree()
+  world:savePrefabs(prefabs)
+  world:prefab("hero", s.Tag)
+  world:prefab("variant", "hero", s.Mesh)
+end)
+local withTree
+atomic("restore a tree", function() world:restore(withTree) end, function()
+  defineTree()
+  withTree = world:snapshot()
+  world:prefab "band"
+end)
+
 local script = scratch .. "/script.lua"
 local function writeScript(fields)
   s.write("module.lua", ("return { %s }"):format(fields))
