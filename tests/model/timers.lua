@@ -1,5 +1,5 @@
---- The model's time and timers. `world.timers` is a list of `{ id, due, event, owner }` that is replaced, never changed,
---- so that a snapshot can keep it.
+--- The model's time and timers. `world.timers` is a list of `{ id, due, event, owner }`. It is replaced and never
+--- changed, so that a snapshot can keep it.
 local store = require "tests.model.store"
 
 local timers = {}
