@@ -41,8 +41,14 @@ static bool close_thread(lua_State *L, lua_State *thread) {
     return rlua_close_thread(thread, L) != LUA_OK;
 }
 
-/* Raises the error on top of a coroutine's stack, with that coroutine's traceback. */
+/* Raises the error on top of a coroutine's stack, with that coroutine's traceback. A memory error
+ * must stay as it is, or Lua would no longer take it for one. */
 static void raise_failure(lua_State *L, lua_State *thread) {
+    if (lua_status(thread) == LUA_ERRMEM) {
+        close_thread(L, thread);
+        lua_xmove(thread, L, 1);
+        lua_error(L);
+    }
     luaL_traceback(L, thread, NULL, 0);
     const char *traceback = lua_tostring(L, -1);
     if (!close_thread(L, thread) && !lua_gettop(thread)) {

@@ -130,6 +130,22 @@ describe("a task", function()
     assert.same({ 1, 1, 1, 0 }, helper.map(query:entities(), function(e) return e:get(Count).n end))
   end)
 
+  it("can wait inside a loop that is compiled", function()
+    local query, pauses = world:query(Count), 0
+    world:spawnMany(2000, Count)
+    local task = world:start(function()
+      for entity, count in query:iter() do
+        count.n = count.n + 1
+        if entity:id() % 500 == 0 then wait() end
+      end
+    end)
+    while not task:done() do
+      pauses = pauses + 1
+      tick(1)
+    end
+    assert.same({ 4, 2000 }, { pauses, query:column(Count, "n"):sum() })
+  end)
+
   it("is kept alive by its world, and lets go of its variables when it ends", function()
     local weak = setmetatable({}, { __mode = "v" })
     repeater("x", nil, wait)
