@@ -1,40 +1,27 @@
--- The keep's stores. Each stack of items is an entity with an edge to the keep.
+-- The keep's stores. Each stack of items is a named child of the keep.
 local relics = require "relics"
 local types = require "types"
 
 local inventory = {}
 
-local Item = relics.component("Item", { name = "" })
-local StoredIn = relics.relationship("StoredIn", {
-  exclusive = true,
-  reverseIndex = true,
-  cascadeDelete = true,
-  fields = { count = relics.field.i32() },
-})
+local Stack = relics.component("Stack", { count = relics.field.i32() })
 
 local DROP_CHANCE, BOMB_DAMAGE, MENDED_WALLS = 0.04, 25, 3
 
 ---@param world relics.World
 ---@param name string
----@return relics.Entity?
-local function stackOf(world, name) return world:index("items"):find(name)[1] end
+local function stackOf(world, name) return world:resources().keep:child(name):get(Stack) end
 
 ---@param world relics.World
 ---@param name string
 ---@return integer
-function inventory.count(world, name)
-  local stack = stackOf(world, name)
-  return stack and stack:read(StoredIn, "count") or 0
-end
+function inventory.count(world, name) return stackOf(world, name).count end
 
---- Adds to a stack, or with a negative count takes from it. An empty stack stays.
+--- Adds to a stack, or with a negative count takes from it.
 ---@param world relics.World
 ---@param name string
 ---@param count integer
-function inventory.give(world, name, count)
-  local stack = assert(stackOf(world, name), "no such item")
-  stack:set(StoredIn(world:resources().keep, { count = inventory.count(world, name) + count }))
-end
+function inventory.give(world, name, count) stackOf(world, name).count = inventory.count(world, name) + count end
 
 ---@param world relics.World
 ---@param name string
@@ -44,15 +31,6 @@ function inventory.take(world, name, count)
   if inventory.count(world, name) < count then return false end
   inventory.give(world, name, -count)
   return true
-end
-
---- Makes the keep's stacks.
----@param world relics.World
----@param gold integer
-function inventory.stock(world, gold)
-  for _, name in ipairs { "gold", "bomb", "mortar" } do
-    world:spawn(Item { name = name }, StoredIn(world:resources().keep, { count = name == "gold" and gold or 0 }))
-  end
 end
 
 --- Uses a bomb, which hurts every raider.
@@ -71,7 +49,8 @@ end
 
 ---@param world relics.World
 function inventory.install(world)
-  world:createIndex("items", world:query(Item), { materialized = true, key = { Item, "name" } })
+  local child = relics.child
+  world:prefab("stores", child("gold", Stack { count = 90 }), child("bomb", Stack), child("mortar", Stack))
   world:observe(types.Killed, function(kill)
     inventory.give(world, "gold", kill.bounty)
     if world:random() < DROP_CHANCE then inventory.give(world, world:random(2) == 1 and "bomb" or "mortar", 1) end

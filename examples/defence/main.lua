@@ -36,16 +36,8 @@ return function(world)
   world:once("level", function()
     map.build(world, grid)
     local game = world:resources()
-    game.keep = world:spawn(
-      types.Keep,
-      types.Position(map.centre(map.KEEP)),
-      types.Box {
-        width = 24,
-        height = 24,
-        colour = { 240, 215, 130 },
-      }
-    )
+    local box = types.Box { width = 24, height = 24, colour = { 240, 215, 130 } }
+    game.keep = world:spawn("stores", types.Keep, types.Position(map.centre(map.KEEP)), box)
     game.wave, game.kills, game.choice, game.autopilot = 0, 0, "archer", true
-    inventory.stock(world, 90)
   end)
 end

@@ -10,18 +10,13 @@ local PATH = map.PATH
 local WAVE_SECONDS, SPACING = 12, 22
 local SPEEDS = { marching = 1, resting = 0, raging = 1.6 }
 
+-- A raider marches and rests by turns. Its timer dies with it.
+local Turn = relics.event("Turn", { raider = relics.field.entity() })
+local NEXT_STATE = { marching = "resting", resting = "marching", raging = "raging" }
+
 local function mood(_, raider, health, dt)
-  raider.timer = raider.timer + dt
-  if health.points < health.most * 0.3 then
-    raider.state = "raging"
-  elseif raider.state == "marching" and raider.timer > 7 then
-    raider.state, raider.timer = "resting", 0
-  elseif raider.state == "resting" then
-    health.points = math.min(health.most, health.points + health.most * 0.1 * dt)
-    if raider.timer > 1 then
-      raider.state, raider.timer = "marching", 0
-    end
-  end
+  if health.points < health.most * 0.3 then raider.state = "raging" end
+  if raider.state == "resting" then health.points = math.min(health.most, health.points + health.most * 0.1 * dt) end
 end
 
 local function march(_, position, raider, chilled, dt)
@@ -45,12 +40,13 @@ local function sendWave(world)
   for place = 1, 4 + game.wave * 2 do
     local brute = world:random() < 0.2
     local points = (brute and 30 or 10) * 1.14 ^ game.wave
-    world:spawn(
+    local raider = world:spawn(
       brute and "brute" or "scout",
       Position { x = PATH[1].x - place * SPACING, y = PATH[1].y },
       Health { points = points, most = points },
-      Raider { timer = world:random() * 5, travelled = -place * SPACING }
+      Raider { travelled = -place * SPACING }
     )
+    world:after(2 + world:random() * 5, Turn { raider = raider }, raider)
   end
 end
 
@@ -63,6 +59,11 @@ function raiders.install(world, grid)
   world:system("waves", { group = "play", interval = WAVE_SECONDS, run = sendWave })
   world:once("first wave", function() world:afterTick(sendWave) end)
   world:system("mood", { group = "play", query = world:query(Raider, Health), each = mood })
+  world:observe(Turn, function(turn)
+    local raider = turn.raider:get(Raider)
+    raider.state = NEXT_STATE[raider.state]
+    world:after(raider.state == "resting" and 1 or 7, turn, turn.raider)
+  end)
   world:system("footing", {
     group = "play",
     every = 6,

@@ -15,7 +15,8 @@ local EFFECTS = { brazier = types.Burning, frost = types.Chilled }
 local SHOT_SPEED = 320
 
 local Weapon = relics.component("Weapon", { range = 90, reload = 0.6, damage = 5 }, { shared = true })
-local Cooldown = relics.component("Cooldown", { seconds = 0 })
+local Loaded = relics.component "Loaded"
+local Reloaded = relics.event("Reloaded", { tower = relics.field.entity() })
 local Shot = relics.component("Shot", { damage = 0, tower = "" })
 
 local Targets = relics.relationship("Targets", { exclusive = true, sparse = true })
@@ -65,7 +66,7 @@ end
 function towers.install(world)
   local raiders = spatial.index2d(world, { component = Position, query = world:query():with(Raider) })
 
-  world:prefab("archer", Position, Cooldown, Weapon, Disc { radius = 10, colour = { 225, 225, 235 } })
+  world:prefab("archer", Position, Loaded, Weapon, Disc { radius = 10, colour = { 225, 225, 235 } })
   world:prefab("brazier", "archer", Weapon { damage = 2, reload = 1 }, Disc { colour = { 255, 140, 50 } })
   world:prefab("frost", "archer", Weapon { damage = 1, range = 75 }, Disc { colour = { 110, 200, 255 } })
 
@@ -85,20 +86,15 @@ function towers.install(world)
   world:system("fire", {
     group = "play",
     after = { "aim" },
-    query = world:query(Position, Weapon, Cooldown, relics.optional(Targets)),
-    each = function(tower, position, weapon, cooldown, aim, dt)
-      cooldown.seconds = math.max(cooldown.seconds - dt, 0)
-      if aim and cooldown.seconds == 0 then
-        cooldown.seconds = weapon.reload
-        world:spawn(
-          position,
-          Shot { damage = weapon.damage, tower = tower:prefab() },
-          Chases(aim.target),
-          Disc { radius = 2.5, colour = tower:get(Disc).colour }
-        )
-      end
+    query = world:query(Position, Weapon, Targets):with(Loaded),
+    each = function(tower, position, weapon, aim)
+      local shot = Shot { damage = weapon.damage, tower = tower:prefab() }
+      world:spawn(position, shot, Chases(aim.target), Disc { radius = 2.5, colour = tower:get(Disc).colour })
+      tower:remove(Loaded)
+      world:after(weapon.reload, Reloaded { tower = tower }, tower)
     end,
   })
+  world:observe(Reloaded, function(event) event.tower:set(Loaded) end)
   world:system("fly", {
     group = "play",
     after = { "fire", "march" },

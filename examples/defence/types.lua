@@ -22,7 +22,6 @@ types.Raider = relics.component("Raider", {
   state = "marching",
   speed = 40,
   pace = 1,
-  timer = 0,
   leg = field.i32(1),
   travelled = 0,
   bounty = field.i32(6),

@@ -10,6 +10,7 @@ local FLAKES, CALM_SECONDS, SQUALL_SECONDS = 4000, 82, 4
 local WIDTH, HEIGHT = map.COLUMNS * map.TILE, map.ROWS * map.TILE
 
 local Flake = relics.component("Flake", { age = 0, size = 2 })
+local Calm = relics.event "Calm"
 
 --- Flakes ride a field of eddies, and thicken and thin out with the squall.
 local function swirl(_, position, box, flake, dt)
@@ -24,19 +25,14 @@ end
 ---@param world relics.World
 function weather.install(world)
   local flakes, raiders = world:query(Position, Box, Flake), world:query(types.Raider)
-  world:system("snow", {
-    query = flakes,
-    each = swirl,
-    run = function()
-      local first = flakes:first()
-      if first and first:read(Flake, "age") >= SQUALL_SECONDS then flakes:despawn() end
-    end,
-  })
+  world:system("snow", { query = flakes, each = swirl })
+  world:observe(Calm, function() flakes:despawn() end)
   world:system("squall", {
     group = "play",
     interval = CALM_SECONDS,
     run = function()
       raiders:set(types.Chilled { seconds = SQUALL_SECONDS })
+      world:after(SQUALL_SECONDS, Calm)
       world:spawnMany(FLAKES, Position, Box { width = 0, height = 0 }, Flake, function(flake)
         flake:write(Position, "x", world:random() * WIDTH, "y", world:random() * HEIGHT)
         flake:write(Flake, "size", 1 + world:random() * 1.5)

@@ -119,6 +119,21 @@ describe("the tower defence", function()
     assert.same({ 62.5, 37.5 }, { tower:read(relics.lookup "Position", "x", "y") })
   end)
 
+  it("reloads its towers, rests its raiders and ends its squalls by timers", function()
+    local world <close> = start { seed = 7 }
+    local resting = world:query(relics.lookup "Raider"):where(function(_, raider) return raider.state == "resting" end)
+    local reloading = world:query(relics.lookup "Weapon"):without(relics.lookup "Loaded")
+    local flakes, seen = world:query(relics.lookup "Flake"), { resting = 0, reloading = 0, snowing = 0 }
+    for _ = 1, 900 do
+      world:tick(0.1)
+      seen.resting, seen.reloading = seen.resting + resting:count(), seen.reloading + reloading:count()
+      seen.snowing = seen.snowing + math.min(flakes:count(), 1)
+      local waiting = world:query(relics.lookup "Raider"):count() + reloading:count() + math.min(flakes:count(), 1)
+      assert.equal(waiting, world:stats().timers) -- None outlives its raider.
+    end
+    assert.same({ true, true, 40 }, { seen.resting > 0, seen.reloading > 0, seen.snowing })
+  end)
+
   it("stops when the keep falls", function()
     local world <close> = start { seed = 7 }
     press(world, "A")
