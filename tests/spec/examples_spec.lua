@@ -104,6 +104,21 @@ The Guild is dissolved. Is Mara in a faction? false
     end
   )
 
+  it("quests come and go with the shape of the graph", function()
+    local story = [[
+Day 0. A troll has raided the village.
+  Ann: bring the miller the ring
+  Ann: free the smith from the cave, past the troll
+  Bo: free the smith from the cave, past the troll
+Bo has 1 quest, and sets out.
+Day 3. The troll is slain, and Ann has found the ring.
+  Ann: bring the miller the ring
+Day 4. The ring is in the miller's purse.
+  No quests
+]]
+    assert.equal(story, run "examples/quests.lua")
+  end)
+
   it(
     "party turns a change into an event",
     function()
