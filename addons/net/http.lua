@@ -1,11 +1,14 @@
 --- A small HTTP server for the metrics and the inspector. It answers from the game loop, one request to a connection.
 local endpoint = require "relics.addons.net.endpoint" --[[@as relics.net.Endpoint]]
+local slices = require "relics.addons.net.slices" --[[@as relics.net.Slices]]
 
 ---@class relics.net.Http
 local http = {}
 
---- BUDGET is the seconds that a poll gives to each of reading, answering and writing.
-local MAX_CONNECTIONS, MAX_BODY, BUDGET = 64, 1024 * 1024, 0.002
+local MAX_CONNECTIONS, MAX_BODY = 64, 1024 * 1024
+
+--- The seconds that a poll gives to each of reading and writing, and to answering.
+local TRANSFER_BUDGET, ANSWER_BUDGET = 0.0003, 0.0012
 
 local REASONS = {
   [200] = "OK",
@@ -14,6 +17,7 @@ local REASONS = {
   [404] = "Not Found",
   [405] = "Method Not Allowed",
   [500] = "Internal Server Error",
+  [503] = "Service Unavailable",
 }
 
 --- A parsed HTTP request. A header that is absent is an empty string.
@@ -26,13 +30,15 @@ local REASONS = {
 ---@field arguments table<string, string[]> The values of each name in the query.
 ---@field body string The body of a POST; otherwise empty.
 
---- Answers a request with a status, a body and any further headers.
----@alias relics.net.Handler fun(request: relics.net.Request): integer, string, table<string, string>?
+--- Answers a request with a status, a body and any further headers. A long body is best given as a list of pieces. In
+--- place of the status it can return a function, which then gives the answer as a job of `slices`.
+---@alias relics.net.Handler fun(request: relics.net.Request): integer|function, any, table<string, string>?
 
 ---@class relics.net.HttpServer
 ---@field world relics.World The world whose ticks poll the server.
 ---@field listener relics.net.Listener The server's port.
 ---@field handler relics.net.Handler Answers each request.
+---@field jobs { peer: integer, thread: thread }[] The answers that are being worked on, the next to run first.
 ---@field closed? boolean The server has been closed.
 ---@field polling? boolean A poll is running, so a nested one does nothing.
 local Server = {}
@@ -61,19 +67,24 @@ local function parse(bytes, headSize)
   }
 end
 
---- Returns the whole HTTP response. A handler that raises gives status 500.
+--- Queues an HTTP response, and ends the connection. Its arguments after the request are what `pcall` returns for a
+--- handler, so one that raises gives status 500.
+---@param hub relics.net.Hub
+---@param peer integer
 ---@param request relics.net.Request
----@return string
-function Server:answer(request)
-  local ok, status, body, headers = pcall(self.handler, request)
+local function respond(hub, peer, request, ok, status, body, headers)
   if not ok then
     status, body, headers = 500, endpoint.cause(status) .. "\n", nil
+  end
+  local pieces, length = type(body) == "table" and body or { body }, 0
+  for _, piece in ipairs(pieces) do
+    length = length + #piece
   end
   headers = headers or {}
   headers["Content-Type"] = headers["Content-Type"] or "text/plain; charset=utf-8"
   local lines = {
     ("HTTP/1.1 %d %s"):format(status, REASONS[status]),
-    "Content-Length: " .. #body,
+    "Content-Length: " .. length,
     "Connection: close",
     "Cache-Control: no-store",
     "X-Content-Type-Options: nosniff",
@@ -81,22 +92,52 @@ function Server:answer(request)
   for name, value in pairs(headers) do
     lines[#lines + 1] = name .. ": " .. value
   end
-  return table.concat(lines, "\r\n") .. "\r\n\r\n" .. (request.method == "HEAD" and "" or body)
+  hub:send(peer, table.concat(lines, "\r\n") .. "\r\n\r\n")
+  for _, piece in ipairs(request.method == "HEAD" and {} or pieces) do
+    if piece ~= "" then hub:send(peer, piece) end
+    slices.pause()
+  end
+  hub:finish(peer)
 end
 
---- Does the work of one poll. Requests that there is no time for wait for the next.
+--- Answers a request, or queues the job that will.
+---@param hub relics.net.Hub
+---@param peer integer
+---@param request relics.net.Request
+function Server:take(hub, peer, request)
+  local ok, status, body, headers = pcall(self.handler, request)
+  if not ok or type(status) ~= "function" then return respond(hub, peer, request, ok, status, body, headers) end
+  -- With more jobs than connections, some are for peers that have left.
+  if #self.jobs >= MAX_CONNECTIONS then return respond(hub, peer, request, true, 503, "The server is busy.\n") end
+  local thread = coroutine.create(function() respond(hub, peer, request, pcall(status)) end)
+  table.insert(self.jobs, { peer = peer, thread = thread })
+end
+
+--- Gives the first job a turn, and moves it to the back unless it has ended.
+---@param hub relics.net.Hub
+function Server:work(hub)
+  local job = table.remove(self.jobs, 1)
+  if not slices.resume(job.thread) then hub:kill(job.peer, "there is no memory for the answer") end
+  if coroutine.status(job.thread) == "suspended" then table.insert(self.jobs, job) end
+end
+
+--- Does the work of one poll. Requests and jobs that there is no time for wait for the next.
 ---@param hub relics.net.Hub
 function Server:step(hub)
-  hub:service(BUDGET)
+  hub:service(TRANSFER_BUDGET)
   local now = endpoint.sockets().now
-  local deadline, answered = now() + BUDGET, false
+  local deadline, worked = now() + ANSWER_BUDGET, false
   for _, peer, bytes, headSize in hub.next, hub do
-    hub:send(peer, self:answer(parse(bytes, headSize)))
-    hub:finish(peer)
-    answered = true
+    self:take(hub, peer, parse(bytes, headSize))
+    worked = true
     if now() > deadline then break end
   end
-  if answered then hub:service(BUDGET) end
+  while self.jobs[1] and not self.closed do
+    self:work(hub)
+    worked = true
+    if now() > deadline then break end
+  end
+  if worked then hub:service(TRANSFER_BUDGET) end
 end
 
 --- Answers the requests that are waiting, or closes the server if its world has been closed.
@@ -124,7 +165,7 @@ end
 ---@param close? fun() Closes the server's owner, if it has one, when its script is unloaded.
 ---@return relics.net.HttpServer
 function http.serve(world, host, port, handler, close)
-  local self = setmetatable({ world = world, handler = handler }, Server)
+  local self = setmetatable({ world = world, handler = handler, jobs = {} }, Server)
   local address = endpoint.resolve(host)
   local hubOptions = { address = address, port = port, http = true, maxMessage = MAX_BODY, maxPeers = MAX_CONNECTIONS }
   self.listener = endpoint.listen(world, hubOptions, close or function() self:close() end)

@@ -4,25 +4,28 @@
 local sampler = {}
 
 --- Returns a function that calls `visit` for each system, with its runs and its seconds since the function's last call.
+--- `isNew` says that the system has been added or replaced since then.
 ---@param world relics.World
----@param visit fun(name: string, stats: relics.SystemStats, runs: integer, seconds: number)
+---@param visit fun(name: string, stats: relics.SystemStats, runs: integer, seconds: number, isNew: boolean)
 ---@return fun()
 function sampler.new(world, visit)
-  local before = setmetatable({}, { __mode = "k" }) ---@type table<relics.System, relics.SystemStats>
-  local systems = world:systems() -- Kept, so that each system has the same handle the next time.
-  for _, system in ipairs(systems) do
-    before[system] = system:stats()
+  local handles, before = {}, {} ---@type table<string, relics.System>, table<string, relics.SystemStats>
+  for _, system in ipairs(world:systems()) do
+    handles[system:name()], before[system:name()] = system, system:stats()
   end
   return function()
-    systems = world:systems()
-    for _, system in ipairs(systems) do
-      local stats, last = system:stats(), before[system]
-      if last and last.runs <= stats.runs then
-        visit(system:name(), stats, stats.runs - last.runs, stats.totalSeconds - last.totalSeconds)
+    local oldHandles, oldStats = handles, before
+    handles, before = {}, {}
+    for _, system in ipairs(world:systems()) do
+      local name, stats = system:name(), system:stats()
+      local last = oldStats[name]
+      handles[name], before[name] = system, stats
+      -- A host's system has a new handle each time, but its old handle still finds it. A replaced one finds nothing.
+      if last and last.runs <= stats.runs and (oldHandles[name] == system or oldHandles[name]:phase()) then
+        visit(name, stats, stats.runs - last.runs, stats.totalSeconds - last.totalSeconds, false)
       else
-        visit(system:name(), stats, stats.runs, stats.totalSeconds)
+        visit(name, stats, stats.runs, stats.totalSeconds, true)
       end
-      before[system] = stats
     end
   end
 end
