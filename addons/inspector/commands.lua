@@ -1,61 +1,68 @@
---- The inspector's routes that change something, each served at /api/NAME. A command takes the inspector's state and
---- the request's decoded body, and raises to refuse it. Values arrive as text, which is read as JSON and never as code.
-local fields = require "relics.addons.net.fields" --[[@as relics.net.Fields]]
-local json = require "relics.json"
-local reports = require "relics.addons.inspector.reports" --[[@as relics.inspector.Reports]]
+--- The inspector's routes that change something, each served at /api/NAME. A command takes the inspector's state, the
+--- request's decoded body and a table for its answer, and raises to refuse the request.
+local edits = require "relics.addons.inspector.edits" --[[@as relics.inspector.Edits]]
+local entities = require "relics.addons.inspector.entities" --[[@as relics.inspector.Entities]]
+local relics = require "relics"
 
----@type table<string, fun(state: relics.inspector.State, request: table)>
+---@type table<string, fun(state: relics.inspector.State, request: table, answer: table)>
 local commands = {}
 
---- Reads the text of an input as a value for a field of this kind.
----@param kind string?
----@param text string
----@return any
-local function parse(kind, text)
-  if kind == "string" then return text end
-  if kind == "entity" and not text:find "%S" then return json.null end
-  local value = json.decode(text)
-  if value == nil then error("that is not a JSON value, such as 1.5, true or [1, 2]", 0) end
-  return value
-end
+--- Sets one field of a component or an edge, or one member of a table in a field or in the resources.
+function commands.edit(state, request) edits.apply(state.world, request) end
 
---- Sets one field of a component, or of the edge to `request.target`.
-function commands.edit(state, request)
-  local entity, T = reports.entityOf(state.world, request.id), reports.typeOf(request.type)
-  local target = request.target and reports.entityOf(state.world, request.target)
-  if type(request.field) ~= "string" or type(request.text) ~= "string" then
-    error("an edit needs a field and a text", 0)
-  end
-  if not (target and entity:has(T, target) or not target and T:role() == "component" and entity:has(T)) then
-    error(("entity %d has no such %s"):format(entity:id(), T:name()), 0)
-  end
-  local layout, kind = T:fields(), nil
-  for _, field in ipairs(layout) do
-    if field.name == request.field then kind = field.kind end
-  end
-  local given = { [request.field] = parse(kind, request.text) }
-  local function find(id) return reports.entityOf(state.world, id) end
-  entity:patch(fields.fromJson(T, layout, given, find, target))
-end
-
---- Adds a component with its defaults, unless the entity has it.
+--- Adds a component, or an edge to `request.target`. `request.fields` has the texts of any fields that are given.
 function commands.add(state, request)
-  local entity, C = reports.entityOf(state.world, request.id), reports.typeOf(request.type)
-  if not entity:has(C) then entity:set(C) end
+  local world = state.world
+  local entity, T = entities.find(world, request.id), entities.typeOf(request.type)
+  local target = T:role() == "relationship" and entities.find(world, request.target) or nil
+  if target and entity:has(T, target) or not target and entity:has(T) then
+    error(("entity %d already has that %s"):format(entity:id(), T:name()), 0)
+  end
+  entity:set(edits.value(world, T, request.fields or {}, target))
 end
 
 --- Removes a component, or the edge to `request.target`.
 function commands.remove(state, request)
-  local entity, T = reports.entityOf(state.world, request.id), reports.typeOf(request.type)
+  local entity, T = entities.find(state.world, request.id), entities.typeOf(request.type)
   if request.target then
-    entity:remove(T, reports.entityOf(state.world, request.target))
+    entity:remove(T, entities.find(state.world, request.target))
   else
     entity:remove(T)
   end
 end
 
+--- Makes an entity a child of `request.parent`, or without one a root.
+function commands.reparent(state, request)
+  local entity = entities.find(state.world, request.id)
+  if request.parent then
+    entity:set(relics.ChildOf(entities.find(state.world, request.parent)))
+  else
+    entity:remove(relics.ChildOf)
+  end
+end
+
+--- Spawns an entity from `request.prefab`, or an empty one.
+function commands.spawn(state, request, answer)
+  local world, prefab = state.world, request.prefab
+  if prefab ~= nil and type(prefab) ~= "string" then error("a prefab is named by a string", 0) end
+  -- The observers run at the end of `defer`, so the answer has the id even if one of them raises.
+  world:defer(function() answer.id = (prefab and world:spawn(prefab) or world:spawn()):id() end)
+end
+
 --- Despawns an entity.
-function commands.despawn(state, request) reports.entityOf(state.world, request.id):despawn() end
+function commands.despawn(state, request) entities.find(state.world, request.id):despawn() end
+
+--- Enables or disables an entity.
+function commands.enable(state, request)
+  local entity = entities.find(state.world, request.id)
+  entity[request.enabled and "enable" or "disable"](entity)
+end
+
+--- Switches a system on or off.
+function commands.switch(state, request)
+  local system = state.world:system(request.name) or error(("there is no system '%s'"):format(request.name), 0)
+  system[request.enabled and "enable" or "disable"](system)
+end
 
 --- Pauses or resumes the game.
 function commands.pause(state, request)

@@ -34,27 +34,32 @@ static int world_stats(lua_State *L) {
     return 1;
 }
 
-/* Runs with the world locked, so that no finalizer changes the tables while they are listed. */
+/* Pushes an entry of world:archetypes(). The caller locks the world, so that no finalizer changes
+ * the tables while they are listed. */
+static void push_archetype(lua_State *L, const relics_world *core, const rl_table *table) {
+    lua_createtable(L, 0, 4);
+    lua_createtable(L, (int)table->signature_length, 0);
+    for (uint32_t i = 0; i < table->signature_length; i++) {
+        const rl_signature_entry *entry = &table->signature[i];
+        lua_pushfstring(L, entry->target ? "%s(%I)" : "%s", entry->type->name->text,
+                        (lua_Integer)entry->target);
+        lua_rawseti(L, -2, (lua_Integer)i + 1);
+    }
+    lua_setfield(L, -2, "components");
+    if (table->prefab) {
+        lua_pushstring(L, core->prefabs.items[table->prefab - 1].name->text);
+        lua_setfield(L, -2, "prefab");
+    }
+    rlua_set_integer(L, "entities", table->count - table->dying);
+    rlua_set_integer(L, "bytes", table->block_size);
+}
+
 static void list_archetypes(lua_State *L, void *argument) {
     const relics_world *core = argument;
     lua_Integer count = 0;
     lua_newtable(L);
     for (const rl_table *table = core->store.active.first; table; table = table->next) {
-        lua_createtable(L, 0, 4);
-        lua_createtable(L, (int)table->signature_length, 0);
-        for (uint32_t i = 0; i < table->signature_length; i++) {
-            const rl_signature_entry *entry = &table->signature[i];
-            lua_pushfstring(L, entry->target ? "%s(%I)" : "%s", entry->type->name->text,
-                            (lua_Integer)entry->target);
-            lua_rawseti(L, -2, (lua_Integer)i + 1);
-        }
-        lua_setfield(L, -2, "components");
-        if (table->prefab) {
-            lua_pushstring(L, core->prefabs.items[table->prefab - 1].name->text);
-            lua_setfield(L, -2, "prefab");
-        }
-        rlua_set_integer(L, "entities", table->count - table->dying);
-        rlua_set_integer(L, "bytes", table->block_size);
+        push_archetype(L, core, table);
         lua_rawseti(L, -2, ++count);
     }
 }
@@ -63,6 +68,53 @@ static void list_archetypes(lua_State *L, void *argument) {
 static int world_archetypes(lua_State *L) {
     rlua_world *world = rlua_check_world(L, 1);
     rlua_run_locked(L, world, list_archetypes, world->core, 0);
+    return 1;
+}
+
+/* The arguments of native.surveyArchetypes(). */
+typedef struct archetype_survey {
+    const relics_world *core;
+    uint32_t next;     /* The index of the next table. */
+    lua_Integer above; /* Only tables with more bytes are listed. */
+} archetype_survey;
+
+static void survey_archetypes(lua_State *L, void *argument) {
+    enum { TABLES_PER_CALL = 128 };
+    archetype_survey *survey = argument;
+    const rl_store *store = &survey->core->store;
+    lua_Integer listed = 0, seen = 0;
+    lua_createtable(L, 0, 3);
+    lua_newtable(L);
+    for (int i = 0; i < TABLES_PER_CALL && survey->next < store->tables.count; i++) {
+        const rl_table *table = store->tables.items[survey->next++];
+        if (!table || !table->count) {
+            continue;
+        }
+        seen++;
+        for (uint32_t at = 0; at < table->signature_length; at++) {
+            lua_pushboolean(L, true);
+            lua_setfield(L, -2, table->signature[at].type->name->text);
+        }
+        if ((lua_Integer)table->block_size > survey->above) {
+            push_archetype(L, survey->core, table);
+            lua_rawseti(L, -3, ++listed);
+        }
+    }
+    lua_setfield(L, -2, "types");
+    rlua_set_integer(L, "seen", seen);
+    if (survey->next < store->tables.count) {
+        rlua_set_integer(L, "next", survey->next);
+    }
+}
+
+/* native.surveyArchetypes(world, first, above) -> the entries of world:archetypes() that have more
+ * than `above` bytes, among a few tables from the index `first`. The list also has `seen`, how many
+ * of those tables hold entities; `types`, the set of their types' names; and `next`, the index to
+ * go on from, if there is one. A dense relationship can make too many tables to list in a tick. */
+static int native_survey_archetypes(lua_State *L) {
+    rlua_world *world = rlua_check_world(L, 1);
+    archetype_survey survey = {world->core, (uint32_t)lua_tointeger(L, 2), lua_tointeger(L, 3)};
+    rlua_run_locked(L, world, survey_archetypes, &survey, 0);
     return 1;
 }
 
@@ -198,6 +250,8 @@ void rlua_open_reports(lua_State *L, rlua_state *state) {
                                              {NULL, NULL}};
     static const luaL_Reg entity_methods[] = {
         {"components", entity_components}, {"export", entity_export}, {NULL, NULL}};
+    static const luaL_Reg native[] = {{"surveyArchetypes", native_survey_archetypes}, {NULL, NULL}};
+    rlua_add_functions(L, state, RLUA_STATE_NATIVE, native);
     rlua_add_methods(L, state, RLUA_WORLD, world_methods);
     rlua_add_methods(L, state, RLUA_ENTITY, entity_methods);
 }

@@ -124,7 +124,9 @@ function Game:serve()
   end
   local function on(port) return { port = port ~= true and port or nil } end
   if self.given.inspect then
-    self.inspector = listen("inspector", require("relics.addons.inspector").serve(self.world, on(self.given.inspect)))
+    local options, token = on(self.given.inspect), os.getenv "RELICS_INSPECTOR_TOKEN"
+    options.token = token ~= "" and token or nil
+    self.inspector = listen("inspector", require("relics.addons.inspector").serve(self.world, options))
   end
   if self.given.metrics then
     listen("metrics", require("relics.addons.prometheus").new(self.world):serve(on(self.given.metrics)))

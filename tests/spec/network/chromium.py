@@ -32,10 +32,17 @@ class Page:
         command = ["sh", "-c", 'exec "$@" 3<&0 4>&1 <&- >/dev/null 2>&1', "sh", os.environ.get("CHROMIUM", "chromium")]
         self.process = subprocess.Popen(command + flags, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
         self.unread, self.serial, self.session, self.errors = b"", 0, {}, []
+        self.questions, self.agrees = [], True
         target = self.call("Target.createTarget", url="about:blank")["targetId"]
         self.session = self.call("Target.attachToTarget", targetId=target, flatten=True)
         self.call("Runtime.enable")
+        self.call("Page.enable")
+        self.call("Emulation.setFocusEmulationEnabled", enabled=True)
         self.call("Emulation.setDeviceMetricsOverride", width=width, height=height, deviceScaleFactor=1, mobile=False)
+        self.open(url)
+
+    def open(self, url):
+        self.call("Page.navigate", url="about:blank")
         self.call("Page.navigate", url=url)
 
     def __enter__(self):
@@ -46,11 +53,16 @@ class Page:
         self.process.wait()
         shutil.rmtree(self.profile, ignore_errors=True)
 
-    def call(self, method, **params):
+    def send(self, method, **params):
         self.serial += 1
         request = {"id": self.serial, "method": method, "params": params, **self.session}
         self.process.stdin.write(json.dumps(request).encode() + b"\0")
         self.process.stdin.flush()
+        return self.serial
+
+    def call(self, method, **params):
+        """Waits for the result. A dialog that opens meanwhile is noted in `questions`, and answered with `agrees`."""
+        serial = self.send(method, **params)
         while True:
             while b"\0" not in self.unread:
                 self.unread += self.process.stdout.read1() or sys.exit("Chromium has ended")
@@ -58,7 +70,10 @@ class Page:
             answer = json.loads(text)
             if answer.get("method") == "Runtime.exceptionThrown":
                 self.errors.append(answer["params"])
-            if answer.get("id") == self.serial:
+            if answer.get("method") == "Page.javascriptDialogOpening":
+                self.questions.append(answer["params"]["message"])
+                self.send("Page.handleJavaScriptDialog", accept=self.agrees)
+            if answer.get("id") == serial:
                 return answer.get("result", {})
 
     def value(self, expression):
@@ -84,15 +99,42 @@ class Page:
             self.call("Input.dispatchMouseEvent", type=kind, x=x, y=y, button="left", clickCount=1)
 
     def click(self, selector):
-        box = self.wait(f"{self.find(selector)}.getBoundingClientRect().toJSON()")
+        usable = "!it.matches(':disabled') && it.checkVisibility()"
+        place = "(it.scrollIntoView({block: 'nearest'}), it.getBoundingClientRect().toJSON())"
+        box = self.wait(f"(it => {usable} && {place})({self.find(selector)})")
         self.click_at(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2)
 
-    def type(self, selector, text):
-        """Replaces what a field holds, and presses Enter."""
+    def press(self, key, shift=False):
+        code, text = {"Enter": (13, "\r"), "Escape": (27, ""), "ArrowDown": (40, "")}[key]
+        self.call("Input.dispatchKeyEvent", type="keyDown", key=key, windowsVirtualKeyCode=code, text=text, modifiers=8 * shift)
+
+    def fill(self, selector, text):
+        """Replaces what a field holds."""
         self.click(selector)
         self.value("document.activeElement.select()")
         self.call("Input.insertText", text=text)
-        self.call("Input.dispatchKeyEvent", type="keyDown", key="Enter", windowsVirtualKeyCode=13, text="\r")
+
+    def type(self, selector, text):
+        """Replaces what a field holds, and presses Enter."""
+        self.fill(selector, text)
+        self.press("Enter")
+
+    def choose(self, selector, value):
+        """Picks an option of a <select>, once it has that option."""
+        select, wanted = self.find(selector), json.dumps(value)
+        self.wait(f"({select}.value = {wanted}, {select}.value == {wanted}) && {select}.dispatchEvent(new Event('change'))")
+
+    def holds(self, selector, text):
+        """Waits until a field has that text, and is not being edited."""
+        self.wait(f"(it => it.value == {json.dumps(text)} && it != document.activeElement)({self.find(selector)})")
+
+    def asks(self, text):
+        """Waits for a dialog that has the text."""
+        deadline = time.monotonic() + 30
+        while not self.questions:
+            assert self.value("true") and time.monotonic() < deadline, text
+        question = self.questions.pop()
+        assert text in question, question
 
     def screenshot(self, path):
         with open(path, "wb") as file:

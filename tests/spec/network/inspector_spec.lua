@@ -140,6 +140,207 @@ describe("the inspector's server", function()
     assert.same({ 99999, 2, -3, 20000 }, { total, x, y, (#points - 8) / 24 })
   end)
 
+  local function refusal(route, body)
+    local status, answer = post(route, body)
+    assert.equal(400, status, answer)
+    return json.decode(answer).error
+  end
+
+  local function ids(page)
+    local list = {}
+    for i, row in ipairs(page.rows) do
+      list[i] = row.id or row.entity.id
+    end
+    return list
+  end
+
+  it("refuses a command that is late, or that was meant for another run", function()
+    local status, entity = call "status", world:spawn()
+    assert.matches("nothing was done", refusal("despawn", { id = entity:id(), deadline = status.now }))
+    assert.matches("restarted", refusal("despawn", { id = entity:id(), session = "earlier" }))
+    assert.is_true(entity:alive())
+    call("despawn", { id = entity:id(), deadline = status.now + 600, session = status.session })
+    assert.is_false(entity:alive())
+  end)
+
+  it("edits a table in place, one member at a time if it has tables in it", function()
+    local class, inner, key = {}, { 1.5, "b" }, world:spawn()
+    local notes = setmetatable({ inner = inner, [key] = 1, [true] = print }, class)
+    local id = world:spawn(Mixed { notes = notes }):id()
+    local function change(path, text, more)
+      local request = more or {}
+      request.id, request.type, request.field, request.path, request.text = id, "Mixed", "notes", path, text
+      return request
+    end
+    assert.matches("one member at a time", refusal("edit", change(nil, "{}")))
+    assert.matches("must be a table", refusal("edit", change({ "sinner" }, "3")))
+    assert.matches("no longer there", refusal("edit", change({ "sabsent" }, "3")))
+    assert.matches("already has", refusal("edit", change({ "sinner" }, "3", { adds = true })))
+    call("edit", change({ "sinner" }, '[2, "c", true]'))
+    call("edit", change({ "sinner", "j2" }, nil, { removes = true }))
+    call("edit", change({ "e" .. key:id() }, "+7"))
+    assert.same({ { 2, true }, "float", 7 }, { inner, math.type(inner[1]), notes[key] })
+    assert.is_true(world:entity(id):get(Mixed).notes == notes and notes.inner == inner and getmetatable(notes) == class)
+  end)
+
+  it("pages through a large table, and says that it has more keys", function()
+    local resources = world:resources()
+    resources.list, resources.map = {}, {}
+    for i = 1, 5000 do
+      resources.list[i], resources.map["key" .. i] = i * 2, i
+    end
+    local rows = call("resources", { unfolded = { members = { slist = { offset = 4950 }, smap = {} } } }).rows
+    assert.same({ "10000", 5000, false }, { rows[1].page.rows[50].text, rows[1].page.total, rows[1].page.more })
+    assert.same({ true, true }, { rows[2].locked, rows[2].page.more })
+  end)
+
+  it("finds every word in any case, and cuts a title between characters", function()
+    local names = { "Élodie ΣΟΦΊΑ", "Жанна", "a" .. ("船"):rep(100) }
+    for _, name in ipairs(names) do
+      world:spawn(Name { name = name }, Position)
+    end
+    for search, found in pairs { ["σοφία éLODIE"] = { 1 }, ["жанна\u{3000}posi"] = { 2 }, ["2 élodie"] = {} } do
+      assert.same(found, ids(call("entities", { search = search })), search)
+    end
+    assert.equal("a" .. ("船"):rep(39) .. "…", call("entities", { search = "船" }).rows[1].title)
+  end)
+
+  it("answers queries over components and edges, with disabled entities", function()
+    local a = world:spawn(Position, Name)
+    local b = world:spawn(Position, Likes(a, { much = 2 }))
+    world:spawn(Name, Likes(b)):disable()
+    for text, found in pairs {
+      ["Position, !Name"] = { 2 },
+      ['"Name", ?Position'] = { 1, 3 },
+      ["Name || Likes, !Disabled"] = { 1, 2 },
+      ["Likes"] = { 2, 3 },
+      ["(Likes, *), !Likes(2)"] = { 2 },
+      ["Likes($this, #1)"] = { 2 },
+      ["(Likes, *, $this)"] = { 1, 2 },
+      ["Likes(3, $this)"] = { 2 },
+    } do
+      assert.same(found, ids(call("query", { text = text })), text)
+    end
+    assert.same({ { entities = { { id = 1 } } }, "2.0" }, call("query", { text = "Likes(1)" }).rows[1].cells)
+    assert.is_true(call("query", { text = "Disabled" }).rows[1].entity.disabled)
+    for text, cause in pairs {
+      ["Position Name"] = "expected ',' at 'Name'",
+      ["Position,"] = "at the end",
+      ["Position(1)"] = "not a relationship",
+      ["(Likes, 99)"] = "no entity 99",
+      ["?Name || Position"] = "optional",
+      [("Name,"):rep(32) .. "Name"] = "at most 32 terms",
+    } do
+      assert.matches(cause, refusal("query", { text = text }), 1, true)
+    end
+  end)
+
+  it("sorts as a plain sort does, with ties by id and missing values last", function()
+    local all = {}
+    for i = 1, 3000 do
+      local big, name = (1 << 60) + i * 7919 % 500, ("n%d"):format(i * 31 % 700)
+      local entity = world:spawn(Position { x = i % 9 > 0 and i * 13 % 1000 or 0 / 0 }, Mixed { big = big })
+      all[i] =
+        { id = entity:id(), x = i % 9 > 0 and i * 13 % 1000 or nil, big = big, name = i % 2 == 0 and name or nil }
+      if all[i].name then entity:set(Name { name = name }) end
+    end
+    for name, T in pairs { x = "Position", big = "Mixed", name = "Name" } do
+      for offset, descending in pairs { [0] = false, [950] = true } do
+        table.sort(all, function(a, b)
+          if a[name] == b[name] then return a.id < b.id end
+          return not b[name] or a[name] ~= nil and (a[name] > b[name]) == descending
+        end)
+        local sort = { type = T, field = name, descending = descending }
+        local page = call("query", { text = "Position, Mixed, ?Name", sort = sort, offset = offset })
+        assert.same(ids { rows = table.move(all, offset + 1, offset + 50, 1, {}) }, ids(page), name)
+        assert.same({ 3000, 1000 }, { page.total, page.reach })
+      end
+    end
+  end)
+
+  it("samples every kind of a crowd that was spawned in turns", function()
+    world:spawnMany(40000, Position, function(entity, i) entity:write(Position, "x", i % 2) end)
+    local _, points = post("points", { type = "Position", x = "x", y = "y" })
+    local odd = 0
+    for at = 17, #points, 24 do
+      odd = odd + ("d"):unpack(points, at)
+    end
+    assert.near(10000, odd, 500)
+  end)
+
+  it("finishes its reports while the game replaces its entities", function()
+    local root = world:spawn()
+    world:spawnMany(20000, Position, Name { name = "one" }, relics.ChildOf(root))
+    local frame, polls = world:snapshot(), 0
+    helper.keep {
+      close = function() end,
+      poll = function()
+        polls = polls + 1
+        if polls % 2 == 0 then return world:restore(frame) end
+        world:clear()
+        world:compact()
+      end,
+    }
+    local sort = { type = "Name", field = "name" }
+    assert.is_true(call("query", { text = "Position, Name, ChildOf", sort = sort }).total <= 20000)
+    assert.is_true(call("entities", { search = "one" }).total <= 20000)
+    assert.is_table(call("entity", { id = root:id() }))
+  end)
+
+  it("counts what a despawn takes with it, and finds a deep entity's place", function()
+    local Holds = relics.relationship("Holds", { exclusive = true, reverseIndex = true, cascadeDelete = true })
+    local chain = { world:spawn() }
+    for i = 2, 30 do
+      chain[i] = world:spawn(relics.ChildOf(chain[i - 1]), Holds(chain[1]))
+    end
+    world:spawn(Holds(chain[30]))
+    assert.equal(30, call("descendants", { id = 1 }).count)
+    assert.same({ 6, 24 }, { call("path", { id = 30 }).top, #call("path", { id = 30 }).steps })
+  end)
+
+  it("lists large relics by their two ends", function()
+    world:spawnMany(500, Position)
+    world:saveRelic('odd}"name', folder .. "/relics")
+    local text = shell.read(folder .. '/relics/odd}"name.json')
+    shell.write(folder .. "/relics/cut.json", text:match "^.*}}")
+    shell.write(folder .. "/relics/unread.json", (text:gsub('"id": 250', "]]]")))
+    shell.write(folder .. "/relics/sorted.json", json.encode(json.decode(text), { indent = true }))
+    local function listed(list)
+      local epochs = {}
+      for _, relic in ipairs(list) do
+        epochs[relic.name] = relic.epoch or "unknown"
+      end
+      return epochs
+    end
+    assert.same({ ['odd}"name'] = 0, unread = 0, sorted = 0 }, listed(relics.listRelics(folder .. "/relics")))
+    assert.same({ ['odd}"name'] = 0, unread = 0, sorted = "unknown" }, listed(call "relics"))
+  end)
+
+  it("keeps a script's server through its reloads, until the script is unloaded", function()
+    local source = "return function(world) world:resources().url = require('relics.addons.inspector')"
+      .. ".serve(world, { port = 0 }):url() %s end"
+    local path, resources = shell.write(folder .. "/game.lua", source:format ""), world:resources()
+    world:use(path)
+    local url = resources.url
+    helper.keep { close = function() end, poll = function() world:tick(0) end }
+    for _, ending in ipairs { "local _", "error 'refused'" } do
+      shell.write(path, source:format(ending))
+      world:reload()
+      assert.same({ url, 200 }, { resources.url, (helper.fetch(url)) })
+    end
+    assert.matches("refused", call("status").reloadProblem)
+    world:unuse(path)
+    assert.is_nil((helper.fetch(url)))
+  end)
+
+  it("takes a token that is long enough", function()
+    assert.matches(
+      "token=" .. ("a"):rep(16),
+      helper.keep(inspector.serve(world, { port = 0, token = ("a"):rep(16) })):url()
+    )
+    assert.error_matches(function() inspector.serve(world, { port = 0, token = "short" }) end, "bad_argument")
+  end)
+
   it("lists the names in the schedule that match nothing", function()
     assert.same({}, call("overview").unmatched)
     world:system("move", { before = "mvoe", run = type })
@@ -186,4 +387,16 @@ describe("the inspector's page", function()
     local url = helper.await(function() return game:output():match "http://%S+token=%x+" end)
     assert.same({ "passed\n", 0 }, { helper.python("browser.py", url):finish() })
   end)
+
+  for group, what in pairs {
+    edits = "edits fields, tables and resources, and builds and destroys entities",
+    views = "finds, queries and sorts, and shows and switches systems",
+    outages = "says when the game fails to reload, does not answer or has restarted",
+    host = "works with a C host that serves it from a script",
+  } do
+    it(
+      what,
+      function() assert.same({ "passed\n", 0 }, { helper.python("inspector/jobs.py", group, shell.build):finish() }) end
+    )
+  end
 end)
