@@ -53,24 +53,76 @@ function edits.value(world, T, texts, target)
   return fields.fromJson(T, layout, given, function(id) return entities.find(world, id) end, target)
 end
 
+--- The JSON of each member of a table that is a table itself, by its key.
+---@param object table
+---@return table<any, string>
+local function textsOfTables(object)
+  local texts = {}
+  for key, member in next, object do
+    if type(member) == "table" then texts[key] = json.encode(member, { bare = true }) end
+  end
+  return texts
+end
+
+--- Pairs the tables in `new` with those in `old` that they stand for. A text does not say which is which, so a table
+--- that reads the same is taken to be the same, even if it has moved. A changed one goes by its key, but not in a list
+--- whose length has changed.
+---@param old table
+---@param new table
+---@return table<any, table> counterparts By the keys of `new`.
+local function pairTables(old, new)
+  local oldTexts, newTexts, counterparts = textsOfTables(old), textsOfTables(new), {}
+  local function pair(suits)
+    for oldKey in pairs(oldTexts) do
+      for key in pairs(newTexts) do
+        if suits(key, oldKey) then
+          counterparts[key], oldTexts[oldKey], newTexts[key] = rawget(old, oldKey), nil, nil
+          break
+        end
+      end
+    end
+  end
+  local function same(key, oldKey) return newTexts[key] == oldTexts[oldKey] end
+  pair(function(key, oldKey) return key == oldKey and (type(key) == "string" or same(key, oldKey)) end)
+  pair(same)
+  pair(function(key, oldKey) return key == oldKey and #new == rawlen(old) end)
+  return counterparts
+end
+
 --- What is to be stored where `old` is. A float stays a float, and a table takes the new members and stays itself.
----@param world relics.World
 ---@param old any
 ---@param new any
 ---@return any
-local function merge(world, old, new)
-  if new == json.null and old ~= json.null then new = nil end
+local function merge(old, new)
+  if new == json.null and old ~= json.null then return nil end
   if math.type(old) == "float" and math.type(new) == "integer" then return new + 0.0 end
-  if type(old) ~= "table" then return new end
-  if type(new) ~= "table" then error("a table is edited in place, so the new value must be a table too", 0) end
-  if not values.isFlat(world, old) then error("this table can only be edited one member at a time", 0) end
+  if type(old) ~= "table" or type(new) ~= "table" then return new end
+  local counterparts = pairTables(old, new)
   for key in next, old do
     if new[key] == nil then rawset(old, key, nil) end
   end
   for key, member in next, new do
-    rawset(old, key, merge(world, rawget(old, key), member))
+    local before = counterparts[key]
+    if type(member) ~= "table" then before = rawget(old, key) end
+    rawset(old, key, merge(before, member))
   end
   return old
+end
+
+--- As `merge`, for a text. It refuses to replace a table, or to edit as one text a table that no text describes.
+---@param world relics.World
+---@param old any
+---@param text any
+---@return any
+local function edited(world, old, text)
+  local new = parse("any", text)
+  if type(old) == "table" then
+    if type(new) ~= "table" then error("a table is edited in place, so the new value must be a table too", 0) end
+    if not select(2, values.tableText(world, old)) then
+      error("this table can only be edited one member at a time", 0)
+    end
+  end
+  return merge(old, new)
 end
 
 --- Changes, adds or removes the member at the end of `request.path`. Removing an item of a list closes the gap.
@@ -87,7 +139,7 @@ local function editMember(world, object, request)
   local old, length = rawget(object, key), rawlen(object)
   if request.adds and old ~= nil then error("the table already has that key", 0) end
   if not request.adds and old == nil then error("that member is no longer there", 0) end
-  if not request.removes then return rawset(object, key, merge(world, old, parse("any", request.text))) end
+  if not request.removes then return rawset(object, key, edited(world, old, request.text)) end
   local isItem = math.type(key) == "integer" and key >= 1 and key <= length
   for at = isItem and key or length, length - 1 do
     rawset(object, at, rawget(object, at + 1))
@@ -119,7 +171,7 @@ local function editField(world, request)
     value = view[name]
     editMember(world, value, request)
   else
-    value = merge(world, view[name], parse(kind, request.text))
+    value = edited(world, view[name], request.text)
   end
   -- A write keeps a shared component shared, as `patch` would not. But only `patch` has an edge validated.
   if not target then

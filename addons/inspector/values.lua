@@ -34,17 +34,15 @@ local function classOf(object)
   return type(name) == "string" and values.cut(name, MAX_LABEL) or metatable ~= nil and "object" or nil
 end
 
---- Whether a table is small enough to be shown as one text, and whether it has no table in it. A table that is in it
---- twice counts twice, as it would in the text.
+--- Whether a table is small enough to be shown as one text. A table that is in it twice counts twice, as in the text.
 ---@param root table
----@return boolean small
----@return boolean flat
-local function measure(root)
-  local ancestors, count, bytes, flat = {}, 0, 0, true
+---@return boolean
+local function isSmall(root)
+  local ancestors, count, bytes = {}, 0, 0
   local function fits(object)
     ancestors[object] = true
     for key, member in next, object do
-      count, flat = count + 1, flat and type(member) ~= "table"
+      count = count + 1
       bytes = bytes + (type(key) == "string" and #key or 0) + (type(member) == "string" and #member or 0)
       if count > MAX_INLINE or bytes > MAX_TEXT then return false end
       if type(member) == "table" and not ancestors[member] and not fits(member) then return false end
@@ -52,7 +50,7 @@ local function measure(root)
     ancestors[object] = nil
     return true
   end
-  return fits(root), flat
+  return fits(root)
 end
 
 --- Whether an input can hold a text, and give it back unchanged.
@@ -75,22 +73,10 @@ end
 ---@param object table
 ---@return string? text
 ---@return boolean exact
----@return boolean flat
-local function tableText(world, object)
-  local small, flat = measure(object)
-  if not small then return nil, false, false end
+function values.tableText(world, object)
+  if not isSmall(object) then return nil, false end
   local plain, exact = fields.toJson(object, function(item) return nameOf(world, item) end)
-  return json.encode(plain, ENCODING), exact and pcall(json.encode, plain), flat
-end
-
---- Whether a table can be edited as one text. One with tables in it cannot: others may share those, and a text does not
---- say which is which.
----@param world relics.World
----@param object table
----@return boolean
-function values.isFlat(world, object)
-  local _, exact, flat = tableText(world, object)
-  return exact and flat
+  return json.encode(plain, ENCODING), exact and (pcall(json.encode, plain, { bare = true }))
 end
 
 --- Describes a value for an input. It is `locked` unless its `text` would bring the same value back.
@@ -106,8 +92,8 @@ function values.describe(world, kind, value)
     described.entity = value and value:id()
     described.text = tostring(described.entity or "")
   elseif type(value) == "table" and kind == "any" then
-    local text, exact, flat = tableText(world, value)
-    described.text, described.locked, described.class = text or "", not (exact and flat), classOf(value)
+    local text, exact = values.tableText(world, value)
+    described.text, described.locked, described.class = text or "", not exact, classOf(value)
     described.isTable, described.partial = true, not exact
   elseif type(value) == "string" then
     described.text = json.encode(values.cut(value, MAX_TEXT), ENCODING)

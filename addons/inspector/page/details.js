@@ -4,6 +4,9 @@
 // `unfolded` has the unfolded tables, by part and then by field. `types` are those that can be added.
 const details = { entity: undefined, seen: undefined, unfolded: Object.create(null), types: [] };
 
+// The tag that the core keeps on an entity that is off only because its parent is.
+const DISABLED_BY_PARENT = "relics.DisabledByParent";
+
 // Makes the editor of one of the entity's `parts`: a component or an outgoing edge.
 function partEditor(id, first) {
   const address = { id, type: first.type, target: first.target?.id };
@@ -14,7 +17,10 @@ function partEditor(id, first) {
   const editor = html("div", { class: "part" }, html("div", { class: "title" }, heading, remove), shared, fields);
   const unfolded = (details.unfolded[first.key] ??= Object.create(null));
   editor.update = (part) => {
-    morph(heading, [new Text(part.type), ...(part.target ? [quiet(" → "), entityLink(part.target, "link target")] : [])]);
+    morph(heading, [
+      new Text(part.type),
+      ...(part.target ? [quiet(" → "), entityLink(part.target, "link target")] : []),
+    ]);
     reconcile(
       fields,
       part.fields,
@@ -61,11 +67,13 @@ const idOf = (text) => (/^\s*\d+\s*$/.test(text) ? Number(text) : text);
 // Offers the types that can be added, and an input for each thing that the chosen one needs.
 function showAdder() {
   const has = details.entity?.summary.components ?? [];
-  const offered = details.types.filter((type) => !has.includes(type.name));
+  const offered = details.types.filter((type) => !has.includes(type.name) && type.name !== DISABLED_BY_PARENT);
   const text = ({ name, role }) => (role === "relationship" ? `${name} →` : name);
   setOptions($("add"), [["", "Component or edge…"], ...offered.map((type) => [type.name, text(type)])]);
   const type = offered.find(({ name }) => name === $("add").value);
-  const needs = type ? [...(type.role === "relationship" ? [{ name: "target", kind: "id" }] : []), ...type.required] : [];
+  const needs = type
+    ? [...(type.role === "relationship" ? [{ name: "target", kind: "id" }] : []), ...type.required]
+    : [];
   $("add-button").disabled = !type;
   reconcile(
     $("add-fields"),
@@ -96,6 +104,8 @@ function showEntity({ id, entity }) {
   morph($("edge-lists"), entity ? edgeLists(entity) : [emptyNote(id ? gone : "Choose one from a list or the plot.")]);
   parentInput.follow(`${entity?.parent?.id ?? ""}`);
   $("enable").textContent = entity?.summary.disabled ? "Enable" : "Disable";
+  $("enable").disabled = !!entity?.summary.components.includes(DISABLED_BY_PARENT);
+  $("enable").title = $("enable").disabled ? "Its parent is disabled" : "";
   showAdder();
   drawGraph(entity?.graph);
 }
@@ -128,7 +138,10 @@ $("despawn").onclick = async () => {
   try {
     doomed = await call("descendants", { id: entity.id }, PATIENCE);
   } catch (error) {
-    return notify(error instanceof Refusal ? error.message : "The game does not answer, so nothing was done.", "failed");
+    return notify(
+      error instanceof Refusal ? error.message : "The game does not answer, so nothing was done.",
+      "failed",
+    );
   }
   const others = `${doomed.more ? "more than " : ""}${plural(doomed.count, "descendant")}`;
   if (doomed.count && !confirm(`Despawn ${nameOf(entity)} and its ${others}?`)) return;

@@ -74,7 +74,9 @@ function valueEditor(address, first, siblings, key) {
   const editor = html("div", {}, html("div", { class: "field" }, twisty, html("label", {}, name, input), remove));
   editor.append(link, members);
   editor.update = (value) => {
-    morph(name, [new Text(value.name), quiet(` ${kindOf(value)}`)]);
+    // An input keeps still while it has the focus, so the label then has the game's value.
+    const isBehind = kind !== "checkbox" && input === document.activeElement && input.value !== value.text;
+    morph(name, [new Text(value.name), quiet(isBehind && !value.locked ? ` is ${value.text}` : ` ${kindOf(value)}`)]);
     input.readOnly = value.locked;
     input.follow(value.partial ? "{…}" : value.text);
     twisty.textContent = value.page ? "▾" : "▸";
@@ -90,11 +92,18 @@ function valueEditor(address, first, siblings, key) {
 function membersFooter(address, node) {
   const key = html("input", { placeholder: "New key", "aria-label": "New key", required: true });
   const text = html("input", { placeholder: "JSON value", "aria-label": "New value", required: true });
-  const form = html("form", { class: "controls adder" }, key, text, html("button", { "aria-label": "Add the key" }, "+"));
+  const form = html(
+    "form",
+    { class: "controls adder" },
+    key,
+    text,
+    html("button", { "aria-label": "Add the key" }, "+"),
+  );
   form.onsubmit = async (event) => {
     event.preventDefault();
     const step = /^-?\d+$/.test(key.value) ? `j${key.value}` : `s${key.value}`;
-    if (await command("edit", { ...address, path: [...address.path, step], text: text.value, adds: true })) form.reset();
+    if (await command("edit", { ...address, path: [...address.path, step], text: text.value, adds: true }))
+      form.reset();
   };
   const [previous, next] = [
     html("button", { "aria-label": "Previous members" }, "‹"),

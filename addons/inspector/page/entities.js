@@ -24,7 +24,13 @@ function entityRow(entity, depth, folds) {
     disabledBadge(entity),
     quiet(` ${entity.components.join(", ")}`),
   );
-  return html("div", { class: entity.id === ui.selected ? "row chosen" : "row" }, ...indent(depth), folds && twisty, name);
+  return html(
+    "div",
+    { class: entity.id === ui.selected ? "row chosen" : "row" },
+    ...indent(depth),
+    folds && twisty,
+    name,
+  );
 }
 
 // The rows of one page of an entity's children, between links to the other pages.

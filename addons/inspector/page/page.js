@@ -58,7 +58,10 @@ function showStatus(status) {
   const outcome = status.reloadRefused ? "failed, and the old code runs on" : "put the new code in place, but raised";
   showAlert("reload", status.reloadProblem && `The last reload ${outcome}: ${firstLine(status.reloadProblem)}`);
   $("reload").title = status.reloadProblem ?? "";
-  showAlert("unheld", status.paused && !status.held && "The systems are paused. This host still ticks, so time runs on.");
+  showAlert(
+    "unheld",
+    status.paused && !status.held && "The systems are paused. This host still ticks, so time runs on.",
+  );
 }
 
 // Notes a status that has arrived. Its time on the game's clock lies between when it was `sent` and now.

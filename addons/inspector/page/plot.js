@@ -95,7 +95,9 @@ const plot = new Plot($("plot"));
 function offerPlots(plots) {
   const likeliest = (a, b) => /pos|transform/i.test(b.type) - /pos|transform/i.test(a.type);
   const textOf = ({ type, x, y }) => (x === y ? `${type}.${x}` : y === "y" ? type : `${type} (x, z)`);
-  const options = plots.sort(likeliest).map(({ type, x, y }) => [JSON.stringify({ type, x, y }), textOf({ type, x, y })]);
+  const options = plots
+    .sort(likeliest)
+    .map(({ type, x, y }) => [JSON.stringify({ type, x, y }), textOf({ type, x, y })]);
   setOptions($("plotted"), options);
   $("plotted").hidden = !plots.length;
   plot.offered = true;
@@ -117,7 +119,11 @@ function showPlot({ axes, data }) {
   const points = data ? data.subarray(1) : new Float64Array();
   const shown = formatCount(points.length / 3);
   const none = plot.offered ? "no entity has an x and a y" : "";
-  $("plot-note").textContent = !data ? none : points.length / 3 < data[0] ? `${shown} of ${formatCount(data[0])}` : shown;
+  $("plot-note").textContent = !data
+    ? none
+    : points.length / 3 < data[0]
+      ? `${shown} of ${formatCount(data[0])}`
+      : shown;
   plot.draw(points, data && selectedPoint(axes), listing.found);
 }
 

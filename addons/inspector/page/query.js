@@ -78,7 +78,10 @@ function showResults({ page, offset = 0, note, refused = false }) {
     page?.moreColumns > 0 && `There is no room for ${plural(page.moreColumns, "more column")}.`,
     page?.reach < page?.total && offset + page.size >= page.reach && "A sorted table ends here. Reverse or narrow it.",
   ];
-  Object.assign($("query-note"), { textContent: notes.filter(Boolean).join(" "), className: refused ? "problem" : "empty" });
+  Object.assign($("query-note"), {
+    textContent: notes.filter(Boolean).join(" "),
+    className: refused ? "problem" : "empty",
+  });
   $("query-age").textContent = page?.ticks > 0 && !game.status.paused ? `over ${plural(page.ticks + 1, "tick")}` : "";
 }
 

@@ -72,7 +72,12 @@ function showSystems({ systems, unmatched, unmatchedCount }) {
     systems.sort((a, b) => (ranks.get(a.name) ?? ranks.size) - (ranks.get(b.name) ?? ranks.size));
   }
   const heading = ([key, text, title, isNumber]) =>
-    sortHeading(key, key === sort && (descending ? "descending" : "ascending"), isNumber, html("span", { title }, text));
+    sortHeading(
+      key,
+      key === sort && (descending ? "descending" : "ascending"),
+      isNumber,
+      html("span", { title }, text),
+    );
   morph($("system-headings"), SYSTEM_COLUMNS.map(heading));
   reconcile($("systems"), systems, (system) => system.name, systemRow);
   const names = unmatched.map(({ message }) => message);
@@ -83,7 +88,10 @@ function showSystems({ systems, unmatched, unmatchedCount }) {
   );
   const crashed = systems.filter((system) => system.failure).sort((a, b) => a.order - b.order);
   const others = crashed.length > 1 ? ` (and ${plural(crashed.length - 1, "other system")})` : "";
-  showAlert("crashed", crashed[0] && `System '${crashed[0].name}' has crashed${others}: ${firstLine(crashed[0].failure)}`);
+  showAlert(
+    "crashed",
+    crashed[0] && `System '${crashed[0].name}' has crashed${others}: ${firstLine(crashed[0].failure)}`,
+  );
 }
 
 const systemsPanel = new Panel($("schedule"), 500, () => report("overview"), showSystems);

@@ -106,7 +106,8 @@ class Page:
 
     def press(self, key, shift=False):
         code, text = {"Enter": (13, "\r"), "Escape": (27, ""), "ArrowDown": (40, "")}[key]
-        self.call("Input.dispatchKeyEvent", type="keyDown", key=key, windowsVirtualKeyCode=code, text=text, modifiers=8 * shift)
+        event = {"key": key, "windowsVirtualKeyCode": code, "text": text, "modifiers": 8 * shift}
+        self.call("Input.dispatchKeyEvent", type="keyDown", **event)
 
     def fill(self, selector, text):
         """Replaces what a field holds."""
@@ -122,7 +123,8 @@ class Page:
     def choose(self, selector, value):
         """Picks an option of a <select>, once it has that option."""
         select, wanted = self.find(selector), json.dumps(value)
-        self.wait(f"({select}.value = {wanted}, {select}.value == {wanted}) && {select}.dispatchEvent(new Event('change'))")
+        self.wait(f"({select}.value = {wanted}, {select}.value == {wanted})")
+        self.value(f"{select}.dispatchEvent(new Event('change'))")
 
     def holds(self, selector, text):
         """Waits until a field has that text, and is not being edited."""

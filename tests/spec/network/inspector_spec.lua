@@ -163,7 +163,7 @@ describe("the inspector's server", function()
     assert.is_false(entity:alive())
   end)
 
-  it("edits a table in place, one member at a time if it has tables in it", function()
+  it("edits a table in place, and one member at a time if JSON cannot hold it", function()
     local class, inner, key = {}, { 1.5, "b" }, world:spawn()
     local notes = setmetatable({ inner = inner, [key] = 1, [true] = print }, class)
     local id = world:spawn(Mixed { notes = notes }):id()
@@ -181,6 +181,19 @@ describe("the inspector's server", function()
     call("edit", change({ "e" .. key:id() }, "+7"))
     assert.same({ { 2, true }, "float", 7 }, { inner, math.type(inner[1]), notes[key] })
     assert.is_true(world:entity(id):get(Mixed).notes == notes and notes.inner == inner and getmetatable(notes) == class)
+  end)
+
+  it("keeps the tables within a table that is edited as one text", function()
+    local axe, bow, class = { name = "axe" }, { name = "bow" }, {}
+    local kit = { items = { axe, bow }, owner = setmetatable({ hp = 1 }, class) }
+    world:resources().kit = kit
+    local function edit(items, hp)
+      call("edit", { path = { "skit" }, text = json.encode { items = items, owner = { hp = hp } } })
+    end
+    edit({ { name = "axe" }, { name = "harp" } }, 2)
+    edit({ { name = "harp" } }, 3)
+    assert.same({ "axe", "harp", 1, 3 }, { axe.name, bow.name, #kit.items, kit.owner.hp })
+    assert.is_true(kit.items[1] == bow and getmetatable(kit.owner) == class)
   end)
 
   it("pages through a large table, and says that it has more keys", function()

@@ -203,11 +203,11 @@ def find(page, game):
 
     select(page, 1)
     page.shows("#edge-lists", "Admirer number 20")
-    boxes = page.wait("[...document.querySelectorAll('#graph text')].map(text => text.getBoundingClientRect().toJSON())")
+    boxes = page.wait("[...document.querySelectorAll('#graph text')].map(it => it.getBoundingClientRect().toJSON())")
     assert len(boxes) == 20
     for i, a in enumerate(boxes):
         for b in boxes[:i]:
-            assert a["right"] <= b["left"] or b["right"] <= a["left"] or a["bottom"] <= b["top"] or b["bottom"] <= a["top"]
+            assert any(c["right"] <= d["left"] or c["bottom"] <= d["top"] for c, d in ((a, b), (b, a)))
 
 
 def query(page, game):
