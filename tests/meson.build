@@ -47,6 +47,7 @@ endforeach
 executable('calls_bench', 'bench/calls.c', dependencies: relics_dep)
 if with_lua
   executable('host_bench', 'bench/host.c', dependencies: relics_lua_dep)
+  executable('inspected_host', 'spec/network/inspector/host.c', dependencies: relics_lua_dep)
 endif
 
 test_programs = []

@@ -358,6 +358,23 @@ static int system_stats(lua_State *L) {
     return 1;
 }
 
+/* native.describeSystem(system) -> the error of its last run or nil, and for a Lua system the file
+ * and the line of its function */
+static int native_describe_system(lua_State *L) {
+    const relics_system *core = check_core(L);
+    const rlua_system *system = lua_touserdata(L, 1);
+    lua_pushstring(L, core && core->failure ? core->failure->text : NULL);
+    if (system->host_owned) {
+        return 1;
+    }
+    lua_Debug info;
+    lua_getiuservalue(L, 1, system->has_each ? SYSTEM_EACH : SYSTEM_RUN);
+    lua_getinfo(L, ">S", &info);
+    lua_pushstring(L, *info.source == '@' ? info.source + 1 : info.short_src);
+    lua_pushinteger(L, info.linedefined);
+    return 3;
+}
+
 static int system_tostring(lua_State *L) {
     system_name(L);
     lua_pushfstring(L, "system '%s'", lua_tostring(L, -1));
@@ -375,6 +392,8 @@ void rlua_open_systems(lua_State *L, rlua_state *state) {
                                              {"systems", world_systems},
                                              {"unmatchedNames", world_unmatched_names},
                                              {NULL, NULL}};
+    static const luaL_Reg native[] = {{"describeSystem", native_describe_system}, {NULL, NULL}};
+    rlua_add_functions(L, state, RLUA_STATE_NATIVE, native);
     rlua_define_class(L, state, RLUA_SYSTEM, metamethods, methods);
     rlua_add_methods(L, state, RLUA_WORLD, world_methods);
 }

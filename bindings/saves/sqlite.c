@@ -18,6 +18,7 @@ typedef struct database {
     char *text;           /* SQL or a serialised database, from sqlite3_malloc(). */
     const char *problem;  /* The reason for a failure, or NULL to use SQLite's message. */
     lua_Integer wait_ms;  /* How much longer it may wait for locks. */
+    bool metadata_only;   /* Only the first rows of the table `metadata` are read. */
 } database;
 
 static void close_database(void *block) {
@@ -120,8 +121,12 @@ static void push_cell(lua_State *L, sqlite3_stmt *rows, int column) {
 /* Pushes the SQL table that `db->tables` is at, in the form that read() returns. */
 static bool push_table(lua_State *L, database *db) {
     sqlite3_free(db->text);
-    db->text =
-        sqlite3_mprintf("SELECT * FROM \"%w\" NOT INDEXED", sqlite3_column_text(db->tables, 0));
+    /* The limit stands in for the check of the whole file. */
+    db->text = sqlite3_mprintf(db->metadata_only
+                                   ? "SELECT * FROM (SELECT key, value FROM \"%w\" NOT INDEXED "
+                                     "LIMIT 64) WHERE key IN ('epoch', 'created_at', 'metadata')"
+                                   : "SELECT * FROM \"%w\" NOT INDEXED",
+                               sqlite3_column_text(db->tables, 0));
     if (!prepare(db, &db->rows, db->text)) {
         return false;
     }
@@ -186,9 +191,11 @@ static bool has_no_computed_columns(database *db) {
 /* Checks a database and pushes the list of its tables, all as of one moment. */
 static bool push_tables(lua_State *L, database *db) {
     bool ok = distrust(db) && execute(db, "BEGIN") && has_no_computed_columns(db) &&
-              passes_quick_check(db) &&
+              (db->metadata_only || passes_quick_check(db)) &&
               prepare(db, &db->tables,
-                      "SELECT name FROM sqlite_master WHERE type = 'table' AND rootpage > 0");
+                      "SELECT name FROM sqlite_master WHERE type = 'table' AND rootpage > 0 "
+                      "AND (NOT ?1 OR name = 'metadata')") &&
+              sqlite3_bind_int(db->tables, 1, db->metadata_only) == SQLITE_OK;
     int result = SQLITE_DONE;
     lua_newtable(L);
     int list = lua_gettop(L);
@@ -213,11 +220,13 @@ static void read_open_file(lua_State *L, void *db) {
     finish(L, db, push_tables(L, db));
 }
 
-/* readFile(path, milliseconds) -> as read(). It waits that long for locks. */
+/* readFile(path, milliseconds, [metadataOnly]) -> as read(). It waits that long for locks. */
 static int sqlite_read_file(lua_State *L) {
     const char *path = luaL_checkstring(L, 1);
     lua_Integer wait_ms = luaL_checkinteger(L, 2);
+    bool metadata_only = lua_toboolean(L, 3);
     database *db = push_database(L);
+    db->metadata_only = metadata_only;
     if (!open_file(db, path, wait_ms)) {
         return finish(L, db, false);
     }

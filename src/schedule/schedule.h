@@ -77,6 +77,7 @@ struct relics_system {
     rl_names after, before;              /* The systems that it runs after and before, or "*". */
     rl_system_clock clock;               /* Its progress towards `every` or `interval`. */
     relics_system_stats stats;           /* How often it has run, and for how long. */
+    relics_string *failure;              /* The error of its last run, or NULL. */
     uint64_t pass;                       /* The last pass that reached it, whether or not it ran. */
     bool running;                   /* Whether run_system() is using it, so it cannot be freed. */
     bool removed;                   /* Whether it has been removed, replaced or detached. */

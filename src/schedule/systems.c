@@ -36,6 +36,7 @@ void rl_system_free(relics_system *system) {
     relics_string_release(world->registry, system->name);
     relics_string_release(world->registry, system->phase);
     relics_string_release(world->registry, system->group);
+    relics_string_release(world->registry, system->failure);
     rl_free(&world->heap, system, sizeof *system);
 }
 

@@ -83,6 +83,14 @@ static relics_status call_system(relics_system *system, double dt, bool *ran) {
     return status;
 }
 
+/* Keeps the error of a system's run for tools, or forgets the last one after a run that worked. */
+static void note_outcome(relics_system *system, relics_status status) {
+    rl_failure failure = {0};
+    rl_failure_keep(system->world, &failure, status);
+    relics_string_release(system->world->registry, system->failure);
+    system->failure = failure.message;
+}
+
 /* Calls a system in a scope, flushes, and reports a failure. `*last_time` is when the previous
  * system ended, and becomes when this one did, so the time is read once per system. */
 static relics_status run_system(relics_system *system, double dt, double *last_time) {
@@ -94,6 +102,9 @@ static relics_status run_system(relics_system *system, double dt, double *last_t
     relics_status status;
     RL_CALL_HOST(world, status = call_system(system, dt, &ran));
     rl_scope_end(world);
+    if (RL_UNLIKELY(status != RELICS_OK || (system->failure && ran))) {
+        note_outcome(system, status);
+    }
     if (status == RELICS_OK) {
         /* Suspend loops that the system left in stopped coroutines; their locks block a flush. */
         status = rl_world_ready(world);

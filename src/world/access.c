@@ -101,6 +101,10 @@ relics_entity relics_entity_in(const relics_world *world, uint32_t slot) {
     return committed ? rl_entity_at(store, slot) : 0;
 }
 
+uint32_t relics_slot_limit(const relics_world *world) {
+    return world->store.records.count;
+}
+
 bool relics_has(const relics_world *world, relics_entity entity, const relics_type *type) {
     rl_component_ref ref;
     return type && type->registry == world->registry &&

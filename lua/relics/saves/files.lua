@@ -174,10 +174,11 @@ end
 --- fails.
 ---@param path string
 ---@param impatient? boolean A database that is locked fails at once.
+---@param metadataOnly? boolean Of a database, it is enough to read what says whether it is a relic.
 ---@return string|table|nil content
 ---@return string? code
 ---@return string? message
-function files.tryReadSave(path, impatient)
+function files.tryReadSave(path, impatient, metadataOnly)
   local header = not native.hostFiles and databaseHeader(path)
   local sqlite = header and trySqlite(path)
   if not (header and sqlite) then return readPlainly(path) end
@@ -188,7 +189,7 @@ function files.tryReadSave(path, impatient)
   if not sides[1] and header:byte(WAL_FLAG_POSITION) == WAL_MODE and not disk.write(path) then
     return readPlainly(path)
   end
-  local tables, reason, cause = sqlite.readFile(path, impatient and 0 or LOCK_WAIT_MS)
+  local tables, reason, cause = sqlite.readFile(path, impatient and 0 or LOCK_WAIT_MS, metadataOnly)
   if tables then return tables end
   if cause == "damaged" then return nil, damage(path, naming(reason, sides)) end
   if cause == "locked" or sides[1] then return nil, failure("read", path, naming(reason, sides)) end

@@ -84,6 +84,9 @@ static inline uint32_t relics_slot_of(relics_entity entity) {
 /* Returns the entity in a slot as of the last commit, or zero. */
 RELICS_API relics_entity relics_entity_in(const relics_world *world, uint32_t slot);
 
+/* Returns a number that is above the slot of every entity. */
+RELICS_API uint32_t relics_slot_limit(const relics_world *world);
+
 #ifdef __cplusplus
 }
 #endif

@@ -162,6 +162,10 @@ for _, route in ipairs {
   { "entity", '{"id": 2}' },
   { "points", '{"type": "Position", "x": "x", "y": "y"}' },
   { "archetypes", "{}" },
+  { "query", '{"text": "Position, ?Hero", "sort": {"type": "Position", "field": "x"}}' },
+  { "path", '{"id": 2}' },
+  { "resources", "{}" },
+  { "relics", "{}" },
   { "edit", '{"id": 2, "type": "Hero", "field": "bag", "text": "[1, 2]"}' },
   { "load", '{"name": "dawn"}' },
 } do
