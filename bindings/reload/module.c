@@ -72,6 +72,22 @@ static int scripts_call(lua_State *L) {
     return lua_gettop(L);
 }
 
+/* unlimited(makesRoom, fn, ...) -> the results of fn, which runs free of the state's limits. With
+ * `makesRoom`, the memory that it takes does not come out of the reserve of a host's load. */
+static int scripts_unlimited(lua_State *L) {
+    rlua_limits *limits = rlua_limits_of(L);
+    size_t before = limits ? limits->bytes : 0;
+    luaL_checkany(L, 2);
+    if (rlua_pcall_limited(L, lua_gettop(L) - 2, LUA_MULTRET, 0, false) != LUA_OK) {
+        return lua_error(L);
+    }
+    if (lua_toboolean(L, 1) && limits && limits->host_limit && limits->bytes > before) {
+        limits->host_limit += limits->bytes - before;
+        limits->was_full |= limits->bytes > limits->memory_limit; /* It is collected afterwards. */
+    }
+    return lua_gettop(L) - 1;
+}
+
 /* callerFile() -> the path of the innermost script or module that is running, if it is a file */
 static int scripts_caller_file(lua_State *L) {
     lua_Debug frame;
@@ -155,6 +171,7 @@ static int scripts_remove_phase(lua_State *L) {
 int rlua_open_scripts(lua_State *L) {
     static const luaL_Reg functions[] = {
         {"call", scripts_call},
+        {"unlimited", scripts_unlimited},
         {"charge", scripts_charge},
         {"callerFile", scripts_caller_file},
         {"forward", scripts_forward},
@@ -169,6 +186,8 @@ int rlua_open_scripts(lua_State *L) {
     };
     luaL_newlib(L, functions);
     luaL_setfuncs(L, rlua_checkpoint_functions, 0);
+    luaL_setfuncs(L, rlua_copy_functions, 0);
+    luaL_setfuncs(L, rlua_redirection_functions, 0);
     luaL_setfuncs(L, rlua_detachment_functions, 0);
     luaL_setfuncs(L, rlua_redeclaration_functions, 0);
     return 1;

@@ -15,6 +15,21 @@ int rlua_open_scripts(lua_State *L);
 /* The module's functions that take, keep and restore a checkpoint. */
 extern const luaL_Reg rlua_checkpoint_functions[];
 
+/* copies.c */
+
+/* The module's functions that copy, compare and restore scripts' tables and upvalues. */
+extern const luaL_Reg rlua_copy_functions[];
+
+/* Whether the value at `index` is a function that is written in Lua. */
+static inline bool rlua_is_lua_function(lua_State *L, int index) {
+    return lua_isfunction(L, index) && !lua_iscfunction(L, index);
+}
+
+/* redirect.c */
+
+/* The module's functions that look inside closures, and replace the references to old ones. */
+extern const luaL_Reg rlua_redirection_functions[];
+
 /* systems.c */
 
 /* The module's functions that detach, reattach and discard a system. */

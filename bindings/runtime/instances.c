@@ -133,8 +133,7 @@ static int declare_class(lua_State *L) {
     rlua_push_from(L, rlua_state_of(L)->ref_stack, RLUA_STATE_NATIVE);
     if (lua_getfield(L, -1, "onClass") == LUA_TFUNCTION) {
         lua_pushvalue(L, CLASS);
-        lua_pushboolean(L, has_base);
-        lua_call(L, 2, 0);
+        lua_call(L, 1, 0);
     }
     lua_settop(L, CLASS);
     if (has_base) {

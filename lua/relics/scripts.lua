@@ -76,11 +76,12 @@ local function runScript(transaction, script, old)
       transaction.loading, transaction.sources = outer, outerSources
     end,
   })
-  local main = files.compile(path, content --[[@as string]])()
-  if type(main) ~= "function" then
-    native.raise("bad_file", ("%s must return function(world), but returns %s"):format(path, core.describe(main)))
-  end
-  main(transaction.world)
+  script.run = transaction.code:run(path, old and old.run, files.compile(path, content --[[@as string]]), function(main)
+    if type(main) ~= "function" then
+      native.raise("bad_file", ("%s must return function(world), but returns %s"):format(path, core.describe(main)))
+    end
+    main(transaction.world)
+  end)
   if old then modules.inherit(transaction, old) end
 end
 
@@ -195,11 +196,11 @@ local function cleanUpOnClosing(world)
   end
 end
 
---- Drops from a sandbox the modules that only these unloaded scripts depended on, and so frees what they hold.
----@param unloaded relics.scripts.Script[]
-local function forgetModules(unloaded)
+--- Drops from a sandbox the modules that only the unloaded scripts depended on, and so frees what they hold.
+---@param transaction relics.scripts.Transaction
+local function forgetModules(transaction)
   local unused = {}
-  for _, script in ipairs(unloaded) do
+  for _, script in ipairs(transaction.oldVersions) do
     for path, content in pairs(script.sources) do
       unused[path] = content
     end
@@ -217,8 +218,43 @@ local function forgetModules(unloaded)
     end
   end
   for name, path in pairs(paths) do
-    if unused[path] then loaded[name] = nil end
+    if unused[path] then modules.forget(transaction.code, name) end
   end
+end
+
+--- Completes what a transaction that has worked does to the code. It follows the old versions' clean-ups, which must
+--- still find their own functions.
+---@param transaction relics.scripts.Transaction
+local function settleCode(transaction)
+  local code, state = transaction.code, ownership.stateOf(transaction.world)
+  for at = #transaction.oldVersions, 1, -1 do
+    local script = transaction.oldVersions[at]
+    if script.run and not state.current[script.key] then code:retire(script.run) end
+  end
+  if native.sandbox and transaction.oldVersions[1] then pcall(forgetModules, transaction) end
+  modules.noteWrites(code)
+  for _, script in ipairs(transaction.loaded) do
+    code:noteWrites(script.run)
+  end
+  code:redirect(ownership.worlds)
+end
+
+--- Calls a step of a transaction's end. Its error goes into the transaction's `problems`.
+---@param transaction relics.scripts.Transaction
+---@param step function
+local function try(transaction, step, ...)
+  local ok, problem = pcall(step, ...)
+  if not ok then pcall(table.insert, transaction.problems, problem) end
+end
+
+--- Whether a version that was rolled back has a clean-up to run.
+---@param transaction relics.scripts.Transaction
+---@return boolean
+local function hasFailedCleanups(transaction)
+  for _, script in ipairs(transaction.started) do
+    if script.rolledBack and script.cleanups[1] then return true end
+  end
+  return false
 end
 
 --- Runs `body` as a transaction. Then runs the clean-ups of the old versions if it worked, and of any new versions that
@@ -232,6 +268,11 @@ local function transact(transaction, body)
   local state = ownership.stateOf(world)
   ownership.install()
   cleanUpOnClosing(world)
+  local function cleanUpFailed()
+    for _, script in ipairs(transaction.started) do
+      if script.rolledBack then cleanUp(transaction, script.cleanups) end
+    end
+  end
   local ok, problem
   do
     local _ <close> = modules.track(transaction)
@@ -242,19 +283,22 @@ local function transact(transaction, body)
       dropUnused(transaction, state)
     end)
   end
-  if ok then
-    transaction:finish()
-    ownership.sweepPhases(world)
+  if not ok then
+    try(transaction, transaction.code.refuse, transaction.code, hasFailedCleanups(transaction) and cleanUpFailed or nil)
+    return false, table.concat({ problem, table.unpack(transaction.problems) }, "\n")
   end
-  for _, script in ipairs(transaction.started) do
-    if script.rolledBack then cleanUp(transaction, script.cleanups) end
-  end
+  transaction:finish()
+  ownership.sweepPhases(world)
+  cleanUpFailed()
   for at = #transaction.oldVersions, 1, -1 do
     cleanUp(transaction, transaction.oldVersions[at].cleanups)
   end
-  if ok and native.sandbox and transaction.oldVersions[1] then pcall(forgetModules, transaction.oldVersions) end
-  if ok then return true end
-  return false, table.concat({ problem, table.unpack(transaction.problems) }, "\n")
+  try(transaction, core.unlimited, false, settleCode, transaction)
+  -- A phase or a watcher can keep an old version's record for longer, but not its functions.
+  for _, script in ipairs(transaction.oldVersions) do
+    script.run = nil
+  end
+  return true
 end
 
 --- Runs a `once` function unless its key is set. The key is set while the function runs, and cleared if it fails, so

@@ -126,6 +126,57 @@ static bool note(relics_query *query, const relics_term *term, uint32_t slot, ui
     return ok;
 }
 
+/* The term of `query` that looks for the same changes as a term of another query, or NULL. */
+static const relics_term *same_term(const relics_query *query, const relics_term *other) {
+    EACH_STAMPED_TERM(term, query->plan) {
+        if (term->type == other->type && term->via == other->via) {
+            return term;
+        }
+    }
+    return NULL;
+}
+
+static bool has_terms_of(const relics_query *query, const relics_query *other) {
+    EACH_STAMPED_TERM(term, other->plan) {
+        if (!same_term(query, term)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+void rl_seen_inherit(relics_query *query, const relics_query *from) {
+    const rl_seen *old = &from->seen;
+    rl_seen *seen = &query->seen;
+    if (seen->clock || !old->clock || !has_terms_of(query, from) || !has_terms_of(from, query)) {
+        return;
+    }
+    rl_heap *heap = &query->world->heap;
+    heap->limit_bypasses++;
+    bool ok = RL_RESERVE(heap, seen->slots, old->slots.count) &&
+              RL_RESERVE(heap, seen->loaded, old->loaded.count);
+    heap->limit_bypasses--;
+    for (uint32_t i = 0; ok && i < old->slots.count; i++) {
+        RL_APPEND(seen->slots, old->slots.items[i]);
+    }
+    for (uint32_t i = 0; ok && i < old->loaded.count; i++) {
+        RL_APPEND(seen->loaded, old->loaded.items[i]);
+    }
+    for (uint32_t i = 0; ok && old->earlier.count && i < old->earlier.capacity; i++) {
+        rl_map_entry entry = old->earlier.entries[i];
+        ok =
+            !entry.value || note(query, same_term(query, &from->plan->terms[(entry.key >> 32) - 1]),
+                                 (uint32_t)entry.key, entry.value);
+    }
+    seen->clock = old->clock;
+    seen->base = old->base;
+    /* Other terms can match tables that the old query never searched. */
+    seen->searched = query->plan == from->plan ? old->searched : 0;
+    if (!ok) {
+        rl_seen_free(query->world, seen);
+    }
+}
+
 /* The bits of one entry of `slots` whose entities have a change to a term since its clock. */
 static uint32_t changed_bits(const relics_query *query, const relics_term *term, uint32_t at) {
     const rl_store *store = &query->world->store;

@@ -46,6 +46,10 @@ static inline uint64_t rl_seen_clock(const rl_seen *seen, uint32_t slot) {
 /* Frees the memory, which is on the world's heap. Every entity then counts as changed. */
 void rl_seen_free(relics_world *world, rl_seen *seen);
 
+/* Gives a query that has not looped yet a copy of what `from` has seen, if the two have the same
+ * `changed` terms. If they do not, or there is no memory, every entity still counts as changed. */
+void rl_seen_inherit(relics_query *query, const relics_query *from);
+
 /* Orders two rl_unseen by type and then by slot, for qsort(). */
 int rl_unseen_compare(const void *left, const void *right);
 

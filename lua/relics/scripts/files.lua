@@ -5,6 +5,7 @@ local platform = require "relics.platform"
 
 local BYTE_ORDER_MARK = "\239\187\191"
 local MAX_SOURCE_BYTES = 64 << 20
+local NO_PACKAGE = { path = "", loaded = {} } -- A host's state need not have that library.
 
 --- What files held when they were read, by path; false for one that could not be read.
 ---@alias relics.scripts.Sources table<string, string|false>
@@ -14,6 +15,14 @@ local files = {}
 --- The texts that the host has provided, by key.
 ---@type table<string, string>
 files.provided = {}
+
+--- Returns the `package` table and the globals that scripts use. A sandbox has its own.
+---@return { path: string, loaded: table } modules
+---@return table globals
+function files.environment()
+  if native.sandbox then return native.sandbox, native.sandbox.globals end
+  return package or NO_PACKAGE, _G
+end
 
 --- Reads a file from the host's memory, its callbacks or the disk, whichever applies first.
 ---@param path string

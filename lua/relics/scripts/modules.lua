@@ -1,5 +1,6 @@
 --- The `require` of scripts. It records which files each script depends on. At a reload it runs a module again if its
 --- file has changed, or the file of a module that it required. Unchanged modules keep their state.
+local Code = require "relics.scripts.code"
 local Transaction = require "relics.scripts.transaction"
 local core = require "relics.scripts.core"
 local files = require "relics.scripts.files"
@@ -9,10 +10,16 @@ local paths = require "relics.paths"
 
 local modules = {}
 
-local NO_PACKAGE = { path = "", loaded = {}, preload = {} } -- A host's state need not have that library.
+local environment = files.environment
 
---- The modules that scripts have required, each with its own file and those of the modules that it required.
----@type table<string, { path: string, sources: relics.scripts.Sources }>
+---@class relics.scripts.Module
+---@field path string Its file.
+---@field sources relics.scripts.Sources That file, and those of the modules that it required.
+---@field run relics.scripts.Run What its last complete run has left.
+---@field interrupted? boolean A later run has failed, and so left it out of `package.loaded`.
+
+--- The modules that scripts have required, by name.
+---@type table<string, relics.scripts.Module>
 local knownModules = {}
 
 --- By file, the modules that it has required outside a load, and that are already dependencies of the scripts that
@@ -24,14 +31,6 @@ local attributed = {}
 local wrappers = setmetatable({}, { __mode = "k" }) ---@type table<function, true>
 --- The transaction for which `require` is recording.
 local current ---@type relics.scripts.Transaction?
-
---- Returns the `package` table and the globals that scripts use. A sandbox has its own.
----@return { path: string, loaded: table } modules
----@return table globals
-local function environment()
-  if native.sandbox then return native.sandbox, native.sandbox.globals end
-  return package or NO_PACKAGE, _G
-end
 
 --- Finds a module's file in a script's folder.
 ---@param name string
@@ -72,19 +71,38 @@ end
 ---@param name string
 ---@param path string
 ---@param content string
+---@return any value
 function modules.run(name, path, content)
   local value, loaded = files.compile(path, content)(name, path), environment().loaded
   if value == nil then value = rawget(loaded, name) end
-  rawset(loaded, name, value == nil or value)
+  if value == nil then value = true end
+  rawset(loaded, name, value)
+  return value
 end
 
---- Runs a module as a step of a transaction. Returns the files that it depends on, its own included.
+--- The run that a module's next one takes over from. A different file, or one that the game has taken out of
+--- `package.loaded`, gets new tables.
 ---@param transaction relics.scripts.Transaction
 ---@param name string
 ---@param path string
----@return relics.scripts.Sources
+---@return relics.scripts.Run?
+local function lastRun(transaction, name, path)
+  local known = knownModules[name]
+  if not known or transaction.late then return nil end
+  local isLoaded = known.interrupted or rawget(environment().loaded, name) ~= nil
+  transaction:set(known, "interrupted", isLoaded)
+  return isLoaded and files.key(known.path) == files.key(path) and known.run or { patches = known.run.patches }
+end
+
+--- Runs a module as a step of a transaction.
+---@param transaction relics.scripts.Transaction
+---@param name string
+---@param path string
+---@return relics.scripts.Module
 local function loadModule(transaction, name, path)
   local sources, outer = { [path] = transaction.seen[path] }, transaction.sources
+  local last = lastRun(transaction, name, path)
+  if not transaction.code.known then transaction.code:begin() end
   transaction:set(environment().loaded, name, nil)
   transaction.sources, transaction.requiring[name] = sources, path
   local _ <close> = setmetatable({}, {
@@ -94,15 +112,26 @@ local function loadModule(transaction, name, path)
   })
   -- Recorded before it runs: a script that catches a broken module's error still depends on its file.
   outer[path] = sources[path]
-  modules.run(name, path, sources[path] --[[@as string]])
-  return sources
+  local run, value = transaction.code:run(path, last, function()
+    return modules.run(name, path, sources[path] --[[@as string]])
+  end)
+  rawset(environment().loaded, name, value)
+  return { path = path, sources = sources, run = run }
+end
+
+---@param transaction relics.scripts.Transaction
+---@param path string
+---@param value any
+---@return relics.scripts.Module
+local function adopt(transaction, path, value)
+  return { path = path, sources = { [path] = transaction.seen[path] }, run = Code.adopt(path, value) }
 end
 
 --- Whether a name is left to Lua's own `require`: a built-in or preloaded module, or one of Lua's libraries.
 ---@param name any
 ---@return boolean
 local function isBuiltIn(name)
-  if type(name) ~= "string" or name:find "^relics%f[.\0]" or (package or NO_PACKAGE).preload[name] then return true end
+  if type(name) ~= "string" or name:find "^relics%f[.\0]" or package and package.preload[name] then return true end
   local value = rawget(environment().loaded, name)
   return not knownModules[name] and value ~= nil and rawequal(value, rawget(select(2, environment()), name))
 end
@@ -128,8 +157,9 @@ local function refresh(transaction, name)
       return nil
     end
     -- A module that was required before any script asked for it is taken to be as its file is now.
-    sources = value ~= nil and not known and { [path] = transaction.seen[path] } or loadModule(transaction, name, path)
-    transaction:set(knownModules, name, { path = path, sources = sources })
+    local module = value ~= nil and not known and adopt(transaction, path, value) or loadModule(transaction, name, path)
+    sources = module.sources
+    transaction:set(knownModules, name, module)
   end
   for file, content in pairs(sources) do
     if not (transaction.late and transaction.sources[file]) then transaction.sources[file] = content end
@@ -199,6 +229,14 @@ local function requireOutsideLoad(name)
   return isNew and path or nil
 end
 
+--- Passes on the results of `require`, after telling the transaction, if there is one.
+---@param name any
+---@return any ...
+local function required(name, ...)
+  if current then current.code:required(..., current.requiring[name] ~= nil) end
+  return ...
+end
+
 --- Replaces the scripts' `require` with one that tracks modules, unless that has been done.
 local function install()
   local _, globals = environment()
@@ -213,11 +251,32 @@ local function install()
         path = requireOutsideLoad(name)
       end
     end
-    if not path then return core.forward(original, ...) end
-    return rawget(environment().loaded, name), path
+    if not path then return required(name, core.forward(original, ...)) end
+    return required(name, rawget(environment().loaded, name), path)
   end
   wrappers[trackingRequire] = true
   rawset(globals, "require", trackingRequire)
+end
+
+---@param class table
+local function onClass(class)
+  if current then current.code:declaring(class) end
+end
+
+--- Marks in every module's survey what a transaction's loads have written to its tables.
+---@param code relics.scripts.Code
+function modules.noteWrites(code)
+  for _, module in pairs(knownModules) do
+    code:noteWrites(module.run)
+  end
+end
+
+--- Drops a module, so that the next `require` of it starts afresh.
+---@param code relics.scripts.Code
+---@param name string
+function modules.forget(code, name)
+  if knownModules[name] then code:retire(knownModules[name].run) end
+  knownModules[name], environment().loaded[name] = nil, nil
 end
 
 --- Makes `require` record its modules in a transaction, until the returned value is closed.
@@ -225,6 +284,7 @@ end
 ---@return table
 function modules.track(transaction)
   install()
+  native.onClass = onClass
   local outer, afterwards = current, {}
   local closer = setmetatable({}, {
     __close = function()

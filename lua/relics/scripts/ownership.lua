@@ -17,6 +17,7 @@ local native = require "relics.native"
 ---@field onces { key: string, run: fun(world: relics.World) }[] Its `once` functions, to run after the load.
 --- The names of the modules that it required after its load had ended, as a list and also as a set.
 ---@field lateModules table<string|integer, string|true>
+---@field run? relics.scripts.Run What its file has made and patched, once it has loaded.
 ---@field uses table<string, true> The keys of the scripts that it used.
 ---@field transaction? relics.scripts.Transaction The transaction that is loading it, until that has finished.
 ---@field running? boolean Its file or its main function is running.

@@ -1,6 +1,7 @@
 --- The undo log of one `use`, `reload` or `unuse`. Changes are made at once, and each is logged with a way to undo it.
 --- What they replace is detached, and only discarded when the whole transaction has worked. A step is logged before it
 --- is taken, so that neither finishing nor rolling back needs memory, except to revert a migration.
+local Code = require "relics.scripts.code"
 local core = require "relics.scripts.core"
 local native = require "relics.native"
 
@@ -14,6 +15,7 @@ local SPARE_CALLS = 12 -- The call frames that `callBelow` reserves.
 ---@class relics.scripts.Transaction
 ---@field world relics.World The world that it changes.
 ---@field checkpoint? userdata That of its outermost attempt.
+---@field code relics.scripts.Code What it does to globals, modules and classes.
 ---@field steps relics.scripts.Step[] The undo log, oldest first.
 ---@field seen relics.scripts.Sources Every file that it has tried to read.
 ---@field loading? relics.scripts.Script The innermost script that is running.
@@ -36,6 +38,7 @@ Transaction.__index = Transaction
 function Transaction.new(world, seen)
   local fields = { world = world, seen = seen, steps = {}, sources = {}, requiring = {}, started = {} }
   fields.loaded, fields.oldVersions, fields.migrated, fields.problems = {}, {}, {}, {}
+  fields.code = Code.new(fields --[[@as relics.scripts.Transaction]])
   return setmetatable(fields, Transaction)
 end
 
@@ -97,6 +100,7 @@ local function callBelow(depth, call, body)
 end
 
 --- Runs `body`. If it raises, all that it registered and declared is rolled back. Attempts can nest, as savepoints do.
+--- The outermost leaves it to its caller to restore the globals and modules, with `Code:refuse`.
 ---@param body fun()
 ---@return boolean ok
 ---@return string? problem
@@ -106,7 +110,9 @@ function Transaction:attempt(body)
   local steps, declarations, problems = #self.steps, #redeclarations, self.problems
   local checkpoint <close> = core.checkpoint(self.world)
   self.checkpoint = self.checkpoint or checkpoint
+  local depth = #self.code.snapshots
   local function run()
+    if not self.unloadsOnly then self.code:begin() end
     body()
     if checkpoint == self.checkpoint and not self.unloadsOnly then core.checkTrees(checkpoint) end
     self.migrated = {}
@@ -130,6 +136,7 @@ function Transaction:attempt(body)
   native.redeclarations = outer
   local conclude = ok and keep or rollBack
   conclude()
+  if depth > 0 then self.code:conclude(depth, not ok) end
   return ok, problem
 end
 

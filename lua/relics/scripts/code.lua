@@ -1,0 +1,367 @@
+--- Runs the files of one transaction so that their code is what a restart would give, and can be taken back.
+---
+--- Before a load it copies all that the globals, the modules and the classes lead to, and a refusal restores that.
+--- Before a file runs again, the functions that it put in others' tables are taken out (`scripts.patches`). After it,
+--- its old tables take the new contents (`scripts.merge`). At the end the game's references to old functions are
+--- pointed at the new ones. None of this counts against a state's limits, apart from a charge for comparing tables.
+local core = require "relics.scripts.core"
+local files = require "relics.scripts.files"
+local merge = require "relics.scripts.merge"
+local native = require "relics.native"
+local patches = require "relics.scripts.patches"
+
+local WATCH_DEPTH = 3 -- How many steps below a module or the globals a table is still watched for patches.
+local WATCH_SIZE = 1000 -- A table there with more entries is taken for data.
+local ENTRIES_PER_INSTRUCTION = 4 -- The charge for comparing.
+local NOTHING = {}
+
+--- What a file's last run has left.
+---@class relics.scripts.Run
+---@field survey? relics.scripts.Survey What it made.
+---@field patches relics.scripts.Patch[] What it stored in others' tables.
+
+--- A list of the tables to watch, near the globals, a module or a class.
+---@class relics.scripts.Region: table[]
+---@field depths table<any, integer> How far from the start each object that was searched is.
+---@field bounds table<any, true> The objects that the search does not enter.
+
+---@class relics.scripts.Code
+---@field globals table The scripts' globals.
+---@field modules table<any, true> The set of the modules' values and the globals.
+---@field early table<any, true> The values that modules have given to `require` before they returned.
+---@field snapshots relics.scripts.Copies[] One for each attempt in progress, the outermost first.
+--- The first snapshot. What the transaction's runs have made joins it as false, and so is not restored.
+---@field known relics.scripts.Copies
+---@field merged relics.scripts.Copies The tables that runs have made or updated, as each run left them.
+---@field watch relics.scripts.Watch The tables in which it looks for patches.
+---@field regions table<any, relics.scripts.Region> By where each starts.
+---@field frame? relics.scripts.Frame The innermost file that is running.
+---@field successors table<any, any> For `core.redirect`.
+---@field transaction relics.scripts.Transaction Its transaction.
+---@field set fun(object: table, key: any, value: any) Changes a table, so that a refusal takes the change back.
+local Code = {}
+Code.__index = Code
+
+--- The set of the paths of all files that have run as scripts or modules.
+local paths = {}
+
+--- Returns a set of what no script owns, to start a search with: the library's modules, and the list of all modules.
+---@param mark any The value for each.
+---@return table
+local function foreignObjects(mark)
+  local loaded = files.environment().loaded
+  local objects = { [loaded] = mark, [native.classes] = mark }
+  for name, value in next, loaded do
+    if type(name) == "string" and type(value) == "table" and name:find "^relics%f[.\0]" then objects[value] = mark end
+  end
+  return objects
+end
+
+--- The globals, the modules and the classes.
+---@return any[]
+local function sharedRoots()
+  local package, globals = files.environment()
+  local roots = { globals }
+  for _, values in ipairs { package.loaded, native.classes } do
+    for _, value in next, values do
+      roots[#roots + 1] = value
+    end
+  end
+  return roots
+end
+
+---@param transaction relics.scripts.Transaction
+---@return relics.scripts.Code
+function Code.new(transaction)
+  local self = { transaction = transaction, snapshots = {}, merged = {}, regions = {}, successors = {} }
+  local package, globals = files.environment()
+  self.globals, self.modules, self.early = globals, { [globals] = true }, {}
+  for _, value in next, package.loaded do
+    if type(value) == "table" then self.modules[value] = true end
+  end
+  function self.set(object, key, value)
+    self:remember(object)
+    core.set(object, key, value)
+    self.watch:ignore(object, key, value)
+  end
+  return setmetatable(self, Code)
+end
+
+--- Adds a table to the snapshots that lack it, before it changes.
+---@param object table
+function Code:remember(object)
+  for _, snapshot in ipairs(self.snapshots) do
+    snapshot[object] = snapshot[object] or core.copy(object)
+  end
+end
+
+---@param step fun(...): integer, any Returns the work done, and a result.
+---@return any
+local function charged(step, ...)
+  local work, result = core.unlimited(false, step, ...)
+  core.charge(work // ENTRIES_PER_INSTRUCTION)
+  return result
+end
+
+---@return relics.scripts.Copies
+---@return integer work
+local function copyShared() return core.capture(foreignObjects(false), sharedRoots(), paths) end
+
+---@param self relics.scripts.Code
+---@return integer work
+local function takeSnapshot(self)
+  if self.frame then self.watch:flush(self.frame) end
+  local snapshot, work = copyShared()
+  if not self.known then
+    self.watch = patches.watch(snapshot)
+    self.known = snapshot
+  end
+  self.snapshots[#self.snapshots + 1] = snapshot
+  return work
+end
+
+--- Begins an attempt. A script pays for those that it causes, and not for the first of a load.
+function Code:begin()
+  if self.known or self.transaction.late then return charged(takeSnapshot, self) end
+  core.unlimited(true, takeSnapshot, self)
+end
+
+--- Ends the attempt that is inside `depth` others, and with `failed` restores what it changed.
+---@param depth integer
+---@param failed boolean
+function Code:conclude(depth, failed)
+  local snapshot = self.snapshots[depth + 1]
+  self.snapshots[depth + 1] = nil
+  if not (snapshot and failed) then return end
+  core.restoreCopies(snapshot)
+  self.watch:reset()
+end
+
+--- Adds to a snapshot what has been written since a later one, unless that entry differed between the two.
+---@param snapshot relics.scripts.Copies
+---@param later relics.scripts.Copies
+local function addWrites(snapshot, later)
+  for object, copy in next, later do
+    local earlier = snapshot[object]
+    for _, key in ipairs(copy and earlier and core.changes(object, copy) or {}) do
+      local hasMoved = math.type(key) == "integer" and #copy ~= #earlier
+      if rawequal(copy[key], earlier[key]) and not hasMoved then earlier[key] = core.get(object, key) end
+    end
+  end
+end
+
+--- Restores what the outermost attempt changed. The failed version's clean-ups run first, as they expect to find what
+--- it did. What they write stays, where it had changed nothing.
+---@param cleanUp? fun()
+function Code:refuse(cleanUp)
+  local snapshot = self.snapshots[1]
+  if cleanUp then
+    local copied, failed = pcall(core.unlimited, true, copyShared)
+    cleanUp()
+    if snapshot and copied then pcall(core.unlimited, false, addWrites, snapshot, failed) end
+  end
+  if snapshot then core.restoreCopies(snapshot) end
+end
+
+--- Adds to a region the tables near `root` that could be patched: those that hold a function, or nothing yet.
+---@param self relics.scripts.Code
+---@param region relics.scripts.Region
+---@param root table|function
+local function extendRegion(self, region, root)
+  if region.depths[root] then return end
+  local depths, queue = region.depths, { root }
+  depths[root] = 0
+  for _, object in ipairs(queue) do
+    local copy, isTable, depth = self.merged[object] or self.known[object], type(object) == "table", depths[object]
+    local size, holdsCode = 0, false
+    for key, value in next, copy or NOTHING do
+      local kind = type(value)
+      size, holdsCode = size + 1, holdsCode or kind == "function" or type(key) == "function"
+      if size > WATCH_SIZE and depth > 0 then break end
+      local isNear = (kind == "table" or kind == "function") and depth < WATCH_DEPTH and not depths[value]
+      if isNear and not region.bounds[value] and not (isTable and type(key) == "number") then
+        queue[#queue + 1], depths[value] = value, depth + 1
+      end
+    end
+    if copy and isTable and (depth == 0 or size == 0 or holdsCode and size <= WATCH_SIZE) then
+      region[#region + 1] = object
+    end
+  end
+end
+
+--- Has the running file watch the globals, a module or a class. Returns the work done.
+---@param self relics.scripts.Code
+---@param root any
+---@return integer
+local function watchRegion(self, root)
+  if not (self.frame and (self.merged[root] or self.known[root])) then return 0 end
+  if not self.regions[root] then
+    local region = { depths = {}, bounds = rawequal(root, self.globals) and NOTHING or self.modules }
+    extendRegion(self, region, root)
+    self.regions[root] = region
+  end
+  return self.watch:add(self.frame, self.regions[root])
+end
+
+--- Notes that the running file has required a module.
+---@param value any
+---@param isRunning boolean The module has not returned yet.
+function Code:required(value, isRunning)
+  if not self.frame or type(value) ~= "table" and type(value) ~= "function" then return end
+  -- It is not this file's, even if it is new.
+  if self.known[value] == nil then
+    self.known[value], self.early[value] = false, isRunning or nil
+  end
+  charged(watchRegion, self, value)
+end
+
+--- Notes that the running file is about to declare a class.
+---@param class table
+function Code:declaring(class)
+  if not self.frame or self.frame.outer[class] ~= nil then return end
+  self:remember(class)
+  charged(watchRegion, self, class)
+end
+
+---@param self relics.scripts.Code
+---@param successors table<any, any>
+local function addSuccessors(self, successors)
+  local all = self.successors
+  self.transaction:log {
+    undo = function()
+      for key in next, successors do
+        all[key] = nil
+      end
+    end,
+  }
+  for key, value in next, successors do
+    if all[key] == nil then all[key] = value end
+  end
+end
+
+---@param variable table
+---@return boolean
+local function isClass(variable) return rawget(variable, "__index") ~= nil end
+
+--- Surveys what a file has made, and merges that into what its last run made.
+---@param self relics.scripts.Code
+---@param frame relics.scripts.Frame
+---@param value any What the file returned.
+---@param last? relics.scripts.Survey
+---@param isScript boolean
+---@return integer work
+---@return relics.scripts.Survey
+local function mergeRun(self, frame, value, last, isScript)
+  local work, roots = self.watch:flush(frame), { value }
+  if self.early[value] then self.known[value] = nil end
+  local made, globals = core.capture({}, roots, paths, self.known), self.globals
+  local holdsCode = merge.codeFinder(made)
+  for _, patch in ipairs(frame.patches) do
+    core.capture(made, { patch.after, patch.key }, paths, self.known)
+  end
+  for _, place in ipairs(frame.placed) do
+    local owner, key, placed = table.unpack(place)
+    core.capture(made, { placed }, paths, self.known)
+    local class = native.className(owner)
+    if made[placed] and (class or rawequal(owner, globals) and holdsCode(placed)) then
+      roots[(class or "_G") .. "." .. key] = placed
+    end
+  end
+  local survey = merge.survey(made, frame.path, roots, isScript and isClass or holdsCode)
+  local successors = last and merge.apply(last, survey, made, self.set) or {}
+  addSuccessors(self, successors)
+  for object, copy in next, made do
+    local kept = successors[object]
+    self.known[object], self.merged[kept or object] = false, kept and core.copy(kept) or copy or nil
+    if kept then self:remember(kept) end
+  end
+  for _, place in ipairs(frame.placed) do
+    local owner, key, placed = table.unpack(place)
+    if successors[placed] and rawequal(rawget(owner, key), placed) then self.set(owner, key, successors[placed]) end
+    if rawequal(owner, globals) then extendRegion(self, self.regions[globals], successors[placed] or placed) end
+  end
+  return work + watchRegion(self, globals), survey
+end
+
+--- Runs a script or a module.
+---@param path string
+---@param last? relics.scripts.Run Its last run.
+---@param chunk fun(): any Runs the file, and returns its value.
+---@param main? fun(value: any) For a script: calls the function that the file has returned.
+---@return relics.scripts.Run run
+---@return any value The file's value, or the old table that stands for it.
+function Code:run(path, last, chunk, main)
+  local globals, outer, old = self.globals, self.frame, last and last.patches or {}
+  local frame = { path = path, outer = {}, patches = {}, placed = {} }
+  local _ <close> = setmetatable({}, {
+    __close = function()
+      self.frame, frame.closed = outer, true
+    end,
+  })
+  paths[path], self.frame = true, frame
+  local removed = charged(
+    function() return watchRegion(self, globals) + #old, patches.retract(old, self.successors, self.set) end
+  )
+  local value = chunk()
+  local survey = charged(mergeRun, self, frame, value, last and last.survey, main ~= nil)
+  if main then main(value) end
+  charged(function()
+    local work = main and self.watch:flush(frame) or 0
+    addSuccessors(self, patches.replace(old, frame.patches, removed, self.set))
+    self.watch:close(frame)
+    self.frame = outer
+    if type(survey.roots[1]) == "table" then self.modules[survey.roots[1]] = true end
+    return work + watchRegion(self, globals)
+  end)
+  return { survey = survey, patches = frame.patches }, survey.roots[1]
+end
+
+--- Returns a run for a module that was loaded before any script required it. What it stored elsewhere is not known.
+---@param path string
+---@param value any
+---@return relics.scripts.Run
+function Code.adopt(path, value)
+  paths[path] = true
+  return core.unlimited(false, function()
+    local others = foreignObjects(true)
+    for _, values in ipairs { sharedRoots(), (select(2, files.environment())) } do
+      for _, other in next, values do
+        if type(other) == "table" or type(other) == "function" then others[other] = true end
+      end
+    end
+    others[value] = nil
+    local made = core.capture({}, { value }, paths, others)
+    return { survey = merge.survey(made, path, { value }, merge.codeFinder(made)), patches = {} }
+  end)
+end
+
+--- Takes back what a file that is not to run again has put in the place of others' functions.
+---@param run relics.scripts.Run
+function Code:retire(run) addSuccessors(self, patches.retire(run.patches, self.successors)) end
+
+--- Marks in a run's survey the entries that other loads of this transaction have written.
+---@param run relics.scripts.Run
+function Code:noteWrites(run)
+  local survey = run.survey --[[@as relics.scripts.Survey]]
+  for object in next, self.known and survey.copies or NOTHING do
+    local before = type(object) == "table" and (self.merged[object] or self.known[object])
+    for _, key in ipairs(before and core.changes(object, before) or NOTHING) do
+      survey.overwritten[object] = survey.overwritten[object] or {}
+      survey.overwritten[object][key] = true
+    end
+  end
+end
+
+--- Points the game's references at the new code, once the transaction has worked.
+---@param worlds table<any, relics.World>
+function Code:redirect(worlds)
+  patches.settle(self.successors)
+  if not next(self.successors) then return end
+  local roots, visited = sharedRoots(), foreignObjects(true)
+  for _, world in next, worlds do
+    roots[#roots + 1] = world
+  end
+  core.redirect(self.successors, visited, roots)
+end
+
+return Code

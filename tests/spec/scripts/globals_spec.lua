@@ -1,0 +1,163 @@
+-- What reloads and refusals do to globals, and to the tables of modules that have not changed.
+local Project = require "tests.spec.scripts.helper"
+
+local project, world
+
+--- Evaluates an expression in which `$` is the project's suffix, as in its scripts.
+local function value(expression) return assert(load("return " .. expression:gsub("%$", project.suffix)))() end
+
+local function run(text) assert(load((text:gsub("%$", project.suffix))))() end
+
+before_each(function()
+  project = Project.new()
+  world = project.world
+end)
+after_each(function()
+  project:close()
+  for name in pairs(_G) do
+    if name:find(project.suffix .. "$") then rawset(_G, name, nil) end
+  end
+end)
+
+describe("a refused reload", function()
+  it("takes back globals, at any depth, and metatables", function()
+    project:use "function f$() return 1 end A$ = { deep = { n = 1 }, list = { 1, 2 } } B$ = 0.0"
+    local a = value "A$"
+    project:refuse(
+      { "no" },
+      [[
+      function f$() return 2 end NEW$ = true B$ = 0
+      A$.deep.n = 2 table.remove(A$.list, 1) setmetatable(A$.deep, {}) A$.deep = nil A$ = nil error "no"]]
+    )
+    assert.is_true(value "A$" == a and value "NEW$" == nil and getmetatable(a.deep) == nil)
+    assert.same({ 1, { deep = { n = 1 }, list = { 1, 2 } }, "float" }, { value "f$()", a, value "math.type(B$)" })
+  end)
+
+  it("takes back changed and unchanged modules, their variables, and Lua's libraries", function()
+    project:write("edited$", "return { inner = { n = 1 }, f = function() return 1 end }")
+    project:write("bus$", "local all, n = {}, 0 return { on = function(f) n = n + 1 all[n] = f return n, #all end }")
+    local top = "local edited, bus = require 'edited$', require 'bus$'"
+    project:use("", top)
+    local edited, upper = value "require 'edited$'", string.upper
+    world:resources().f = edited.f
+    project:write("edited$", "return { inner = { n = 2 }, added = true, f = function() return 2 end }")
+    project:refuse({ "no" }, "bus.on(print) bus.extra = 1 string.upper = print error 'no'", top)
+    assert.same({ 1, 1, 1 }, { edited.inner.n, edited.f(), world:resources().f() })
+    assert.is_true(edited.added == nil and value "require('bus$').extra" == nil and string.upper == upper)
+    assert.same({ 1, 1 }, { value "require('bus$').on(print)" })
+    project:reload("", top)
+    assert.same({ 2, 2, true }, { edited.inner.n, world:resources().f(), edited.added })
+  end)
+
+  it("lets the failed version's clean-ups find what it did", function()
+    local body = "N$ = (N$ or 0) + 1 world:onUnload(function() say(N$) N$ = N$ - 1 CLEANED$ = true end)"
+    project:use(body)
+    project:refuse({ "no" }, body .. " error 'no'")
+    assert.same({ "2", 1, true }, { project:said(), value "N$", value "CLEANED$" })
+  end)
+
+  it("of a script that another one uses takes back only that script's changes", function()
+    local child = project:script("child", "A$ = 'child' function f$() end error 'no'")
+    project:use(("A$ = 'parent' function g$() end pcall(world.use, world, %q)"):format(child))
+    assert.is_true(value "A$" == "parent" and value "f$" == nil and value "g$" ~= nil)
+    project:reload ""
+    assert.is_nil(value "g$")
+  end)
+end)
+
+describe("a reload", function()
+  local function wrapper(letter, name)
+    return ("local before = NAME function NAME() return before() .. '%s' end"):format(letter):gsub("NAME", name or "f$")
+      .. ""
+  end
+
+  it("keeps the data in globals, and drops the functions that are no longer defined", function()
+    local body = "LOADS$ = (LOADS$ or 0) + 1 STATE$ = STATE$ or { f = function() end }"
+    project:use(body .. " DATA$ = {} function gone$() end")
+    local state = value "STATE$"
+    project:reload(body)
+    assert.is_true(value "LOADS$" == 2 and value "STATE$" == state and state.f ~= nil and value "DATA$" ~= nil)
+    assert.is_nil(value "gone$")
+  end)
+
+  it("wraps a function once, in a global, a library, a nested table or a module", function()
+    run "function f$() return '' end string.f$ = f$ engine$ = { audio = { f = f$ } }"
+    project:write("m$", "return { f = function() return '' end }")
+    local names = { "f$", "string.f$", "engine$.audio.f", "m.f" }
+    for _, letter in ipairs { "a", "b", "c" } do
+      local body = "local m = require 'm$'"
+      for _, name in ipairs(names) do
+        body = body .. " " .. wrapper(letter, name)
+      end
+      project:use(body)
+      project:refuse({ "no" }, body .. " error 'no'")
+      assert.equal(letter:rep(4), value "f$() .. string.f$() .. engine$.audio.f() .. require('m$').f()")
+    end
+    world:unuse(project:path "game")
+    assert.equal("", value "f$() .. string.f$() .. engine$.audio.f() .. require('m$').f()")
+    run "string.f$ = nil"
+  end)
+
+  it("keeps the order of several scripts' wrappers", function()
+    local function write(name, letter) return project:script(name, letter and wrapper(letter) or "") end
+    project:use "function f$() return '0' end"
+    world:use(write("one", "a"))
+    world:use(write("two", "b"))
+    write("one", "c")
+    assert.same({ 1, "0cb" }, { world:reload(), value "f$()" })
+    project:reload "function f$() return '1' end"
+    assert.equal("1cb", value "f$()")
+    write("two", "d")
+    assert.same({ 1, "1cd" }, { world:reload(), value "f$()" })
+    write("one", "e")
+    write("two", "f")
+    assert.same({ 2, "1ef" }, { world:reload(), value "f$()" })
+    world:unuse(project:path "one")
+    assert.equal("1f", value "f$()")
+    write "two"
+    assert.same({ 1, "1" }, { world:reload(), value "f$()" })
+  end)
+
+  it("tells a module's wrapper from that of its script, whoever wrote the function", function()
+    run "function f$() return '' end"
+    project:write("hook$", "return function(letter) local f = f$ function f$() return f() .. letter end end")
+    project:write("m$", "require 'hook$' 'a'")
+    project:use "require 'm$' require 'hook$' 'b'"
+    project:reload "require 'm$' require 'hook$' 'c'"
+    assert.equal("ac", value "f$()")
+    project:write("m$", "require 'hook$' 'd'")
+    assert.same({ 1, "dc" }, { world:reload(), value "f$()" })
+  end)
+
+  it("wraps the new function of a module that has changed", function()
+    project:write("m$", "return { f = function() return '0' end }")
+    project:use(wrapper("a", "m.f"), "local m = require 'm$'")
+    world:use(project:script("two", wrapper("b", "m.f"), "local m = require 'm$'"))
+    project:write("m$", "return { f = function() return '1' end }")
+    assert.same({ 2, "1ab" }, { world:reload(), value "require('m$').f()" })
+  end)
+
+  it("takes a script's handlers out of an unchanged module, and leaves those of other modules", function()
+    project:write(
+      "bus$",
+      [[
+      local list, set = {}, {}
+      local function emit() local text = "" for _, f in ipairs(list) do text = text .. f() end
+        for f in pairs(set) do text = text .. f() end return text end
+      return { on = function(f) table.insert(list, f) end, add = function(f) set[f] = true end, emit = emit }]]
+    )
+    project:write("api$", "local bus = require 'bus$' return function(f) bus.on(f) end")
+    project:write("far$", "require 'api$'(function() return 'far' end)")
+    local body =
+      "local bus = require 'bus$' bus.on(function() return 'X' end) require 'far$' bus.add(function() return 'X' end)"
+    project:use((body:gsub("X", "1")))
+    project:reload((body:gsub("X", "2")))
+    assert.equal("far22", value "require('bus$').emit()")
+  end)
+
+  it("gives a function that the game has stored the global's new code", function()
+    project:use "function f$() return 1 end world:once('k', function() world:resources().f = f$ end)"
+    project:reload "function f$() return 2 end"
+    assert.equal(2, world:resources().f())
+  end)
+end)
