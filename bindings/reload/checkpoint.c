@@ -2,6 +2,7 @@
  * order of its systems and phases before a script runs. A userdata owns each checkpoint. keep() and
  * restore() free it, and so does closing or collecting the userdata. */
 #include "bindings/reload/reload.h"
+#include "bindings/runtime/instances.h"
 #include "src/migrate/migrate.h"
 #include "src/world/prefab.h"
 
@@ -62,7 +63,52 @@ static int checkpoint_restore(lua_State *L) {
     return checkpoint_free(L);
 }
 
+/* Tables that are deeper or larger than this count as different. */
+enum { MAX_COMPARED_DEPTH = 16, MAX_COMPARED_ENTRIES = 10000 };
+
+/* Pops two values, and says whether they are equal, plain tables by their contents. It runs no Lua
+ * code. `left` is how many more entries it may look at. */
+static bool pop_equal(lua_State *L, int depth, int *left) { // NOLINT(misc-no-recursion): bounded
+    int a = lua_gettop(L) - 1, b = a + 1;
+    bool equal = lua_rawequal(L, a, b);
+    if (!equal && depth && lua_checkstack(L, 8) && rlua_is_plain_table(L, a) &&
+        rlua_is_plain_table(L, b) && rlua_class_of_instance(L, a) == rlua_class_of_instance(L, b)) {
+        int surplus = 0;
+        equal = true;
+        for (lua_pushnil(L); equal && lua_next(L, a); surplus++) {
+            lua_pushvalue(L, -2);
+            lua_rawget(L, b);
+            equal = --*left >= 0 && pop_equal(L, depth - 1, left);
+        }
+        for (lua_pushnil(L); equal && lua_next(L, b); lua_pop(L, 1)) {
+            equal = --surplus >= 0;
+        }
+    }
+    lua_settop(L, a - 1);
+    return equal;
+}
+
+static bool same_any(void *context, relics_any a, relics_any b) {
+    const rlua_world *world = context;
+    lua_State *L = world->state->current;
+    int left = MAX_COMPARED_ENTRIES;
+    rlua_push_held(L, world, a);
+    rlua_push_held(L, world, b);
+    return pop_equal(L, MAX_COMPARED_DEPTH, &left);
+}
+
+/* tune(checkpoint, world) */
+static int checkpoint_tune(lua_State *L) {
+    rlua_world *world = rlua_check_world(L, 2);
+    const rl_checkpoint *point = open_checkpoint(L);
+    if (point) {
+        RLUA_DO(world->state, L, rl_checkpoint_tune(point, same_any, world));
+    }
+    return 0;
+}
+
 const luaL_Reg rlua_checkpoint_functions[] = {
+    {"tune", checkpoint_tune},
     {"checkpoint", checkpoint_create},
     {"keep", checkpoint_keep},
     {"followPrefabs", checkpoint_follow_prefabs},

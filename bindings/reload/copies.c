@@ -2,6 +2,7 @@
  * back. An object is a Lua table, whose entries are its fields and its metatable, or a Lua
  * function, whose entries are its upvalues by number. Nothing here runs a metamethod. */
 #include "bindings/reload/reload.h"
+#include "bindings/runtime/instances.h"
 
 /* The key under which a copy has its table's metatable. */
 static void push_metatable_key(lua_State *L) {
@@ -37,6 +38,17 @@ static void push_entry(lua_State *L, int object, int key) {
     }
 }
 
+void rlua_replace_metatable(lua_State *L, int index) {
+    lua_pushvalue(L, index);
+    lua_insert(L, -2);
+    if (lua_isnil(L, -1)) {
+        lua_setmetatable(L, -2);
+    } else {
+        rlua_set_class(L);
+    }
+    lua_pop(L, 1);
+}
+
 /* As push_entry(), but pops a value and stores it. */
 static void set_entry(lua_State *L, int object, int key) {
     if (!lua_istable(L, object)) {
@@ -44,7 +56,7 @@ static void set_entry(lua_State *L, int object, int key) {
             lua_pop(L, 1);
         }
     } else if (lua_islightuserdata(L, key) && is_metatable_key(L, key)) {
-        lua_setmetatable(L, object);
+        rlua_replace_metatable(L, object);
     } else {
         lua_pushvalue(L, key);
         lua_insert(L, -2);

@@ -123,6 +123,13 @@ static int scripts_charge(lua_State *L) {
     return 0;
 }
 
+/* deepCopy(value) -> a copy, as an entity gets of a template */
+static int scripts_deep_copy(lua_State *L) {
+    lua_settop(L, 1);
+    rlua_deep_copy(L);
+    return 1;
+}
+
 /* describe(value) -> string */
 static int scripts_describe(lua_State *L) {
     rlua_describe(L, 1);
@@ -176,6 +183,7 @@ int rlua_open_scripts(lua_State *L) {
         {"callerFile", scripts_caller_file},
         {"forward", scripts_forward},
         {"checkIdle", scripts_check_idle},
+        {"deepCopy", scripts_deep_copy},
         {"describe", scripts_describe},
         {"raiseUnknown", scripts_raise_unknown},
         {"indexes", scripts_indexes},

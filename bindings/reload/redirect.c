@@ -85,7 +85,7 @@ static void search_table(search *s) {
     lua_State *L = s->L;
     int moving = OBJECT + 1, key = OBJECT + 2;
     if (lua_getmetatable(L, OBJECT) && succeed(s)) {
-        lua_setmetatable(L, OBJECT);
+        rlua_replace_metatable(L, OBJECT);
     }
     lua_pushnil(L);
     for (lua_pushnil(L); lua_next(L, OBJECT); lua_settop(L, key)) {

@@ -20,6 +20,10 @@ extern const luaL_Reg rlua_checkpoint_functions[];
 /* The module's functions that copy, compare and restore scripts' tables and upvalues. */
 extern const luaL_Reg rlua_copy_functions[];
 
+/* Pops a metatable or nil, and gives it to the Lua table at the absolute `index`. In a sandbox that
+ * arms no finalizer. */
+void rlua_replace_metatable(lua_State *L, int index);
+
 /* Whether the value at `index` is a function that is written in Lua. */
 static inline bool rlua_is_lua_function(lua_State *L, int index) {
     return lua_isfunction(L, index) && !lua_iscfunction(L, index);

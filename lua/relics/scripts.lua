@@ -4,6 +4,7 @@
 --- and `scripts.modules` which files it depends on.
 local Transaction = require "relics.scripts.transaction"
 local core = require "relics.scripts.core"
+local defaults = require "relics.scripts.defaults"
 local files = require "relics.scripts.files"
 local modules = require "relics.scripts.modules"
 local native = require "relics.native"
@@ -239,14 +240,6 @@ local function settleCode(transaction)
   code:redirect(ownership.worlds)
 end
 
---- Calls a step of a transaction's end. Its error goes into the transaction's `problems`.
----@param transaction relics.scripts.Transaction
----@param step function
-local function try(transaction, step, ...)
-  local ok, problem = pcall(step, ...)
-  if not ok then pcall(table.insert, transaction.problems, problem) end
-end
-
 --- Whether a version that was rolled back has a clean-up to run.
 ---@param transaction relics.scripts.Transaction
 ---@return boolean
@@ -255,6 +248,15 @@ local function hasFailedCleanups(transaction)
     if script.rolledBack and script.cleanups[1] then return true end
   end
   return false
+end
+
+---@param state relics.scripts.WorldState
+---@return boolean
+local function wantsTuning(state)
+  for _, script in pairs(state.current) do
+    if script.tunes then return true end
+  end
+  return state.tunes or false
 end
 
 --- Runs `body` as a transaction. Then runs the clean-ups of the old versions if it worked, and of any new versions that
@@ -281,10 +283,11 @@ local function transact(transaction, body)
     ok, problem = transaction:attempt(function()
       body()
       dropUnused(transaction, state)
+      transaction.tunes = not transaction.unloadsOnly and wantsTuning(state)
     end)
   end
   if not ok then
-    try(transaction, transaction.code.refuse, transaction.code, hasFailedCleanups(transaction) and cleanUpFailed or nil)
+    transaction:try(transaction.code.refuse, transaction.code, hasFailedCleanups(transaction) and cleanUpFailed or nil)
     return false, table.concat({ problem, table.unpack(transaction.problems) }, "\n")
   end
   transaction:finish()
@@ -293,7 +296,7 @@ local function transact(transaction, body)
   for at = #transaction.oldVersions, 1, -1 do
     cleanUp(transaction, transaction.oldVersions[at].cleanups)
   end
-  try(transaction, core.unlimited, false, settleCode, transaction)
+  transaction:try(core.unlimited, false, settleCode, transaction)
   -- A phase or a watcher can keep an old version's record for longer, but not its functions.
   for _, script in ipairs(transaction.oldVersions) do
     script.run = nil
@@ -481,6 +484,30 @@ function scripts.onUnload(world, cleanup)
   if not script then return nil end
   table.insert(script.cleanups, cleanup)
   return script.path
+end
+
+--- `world:tune`. A script's request lasts as long as that version of it.
+---@param world relics.World
+---@param on? boolean
+function scripts.tune(world, on)
+  local asker = loadingScript(world, "tune") or ownership.stateOf(world)
+  if on ~= nil and type(on) ~= "boolean" then
+    native.raise("bad_argument", ("tune takes a boolean, got %s"):format(core.describe(on)))
+  end
+  asker.tunes = on ~= false
+end
+
+--- `world:resource`. A refusal takes back what a load has added.
+---@param world relics.World
+---@param name string
+---@param default? any
+---@return any
+function scripts.resource(world, name, default)
+  local script, resources = loadingScript(world, "resource"), world:resources()
+  checkName(name, "a resource's name")
+  local transaction = script and script.transaction
+  defaults.fill(resources, name, default, transaction and function(...) transaction:set(...) end or rawset)
+  return resources[name]
 end
 
 return scripts

@@ -22,6 +22,7 @@ local native = require "relics.native"
 ---@field transaction? relics.scripts.Transaction The transaction that is loading it, until that has finished.
 ---@field running? boolean Its file or its main function is running.
 ---@field detached? boolean It has been replaced or unloaded, or will be if the open transaction works.
+---@field tunes? boolean It has called `world:tune`.
 ---@field rolledBack boolean Its load was undone.
 
 --- The scripts of one world.
@@ -32,6 +33,7 @@ local native = require "relics.native"
 ---@field phases table<string, relics.scripts.Script> The owner of each phase that a script added, by name.
 ---@field prefabs table<string, relics.scripts.Script> The owner of each prefab that a script defined, by name.
 ---@field transaction? relics.scripts.Transaction The open transaction, if there is one.
+---@field tunes? boolean `world:tune` has been called outside any load.
 ---@field reloads integer How many reloads have worked.
 ---@field problem string|false The error of the last reload. It is never nil, so that storing one needs no memory.
 ---@field refused boolean The last reload was rolled back.

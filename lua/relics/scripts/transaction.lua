@@ -23,6 +23,7 @@ local SPARE_CALLS = 12 -- The call frames that `callBelow` reserves.
 ---@field requiring table<string, string> The paths of the modules that are running, by name.
 ---@field late? boolean It only requires a module for a script whose load has ended, so it reruns no module.
 ---@field unloadsOnly? boolean It runs no script, so the state's limits are not applied to it.
+---@field tunes? boolean Its edits to prefabs are to reach living entities, once it has worked.
 ---@field loaded relics.scripts.Script[] The new versions, in the order in which they finished.
 ---@field oldVersions relics.scripts.Script[] The versions that it replaces or unloads.
 ---@field started relics.scripts.Script[] All the new versions, even those that were rolled back.
@@ -60,6 +61,13 @@ end
 ---@param list any[]
 ---@param value any
 function Transaction:append(list, value) self:set(list, #list + 1, value) end
+
+--- Calls a step of the transaction's end. Its error goes into `problems`.
+---@param step function
+function Transaction:try(step, ...)
+  local ok, problem = pcall(step, ...)
+  if not ok then pcall(table.insert, self.problems, problem) end
+end
 
 --- Removes the items after `mark` from a list, newest first, and calls `take` on each. An error goes into `problems`,
 --- and does not stop the others.
@@ -121,6 +129,7 @@ function Transaction:attempt(body)
     end
   end
   local function keep()
+    if self.tunes and checkpoint == self.checkpoint then self:try(core.tune, checkpoint, self.world) end
     core.keep(checkpoint)
     if not outer then unwind(redeclarations, 0, core.keepDeclaration, problems) end
   end
