@@ -311,6 +311,18 @@ function World:once(key, fn) end
 ---@return string? path The script's; nil outside a load, where the call does nothing.
 function World:onUnload(fn) end
 
+--- Has reloads give their edits of prefabs to living entities, in the fields that still have the old value. A script's
+--- call holds for as long as that version of the script.
+---@param on? boolean True by default.
+function World:tune(on) end
+
+--- The resource of that name. If it is missing it becomes a copy of `default`, and so do the named fields that a table
+--- there lacks, at any depth.
+---@param name string
+---@param default? any
+---@return any
+function World:resource(name, default) end
+
 -- Saving
 
 ---@class relics.SaveOptions

@@ -11,7 +11,7 @@ local extensions = {
     world = { "hash", "load", "loadPrefabs", "loadRelic", "restore", "save", "savePrefabs", "saveRelic", "snapshot" },
     relics = { "deleteRelic", "listRelics" },
   },
-  ["relics.scripts.methods"] = { world = { "use", "unuse", "reload", "once", "onUnload" } },
+  ["relics.scripts.methods"] = { world = { "use", "unuse", "reload", "once", "onUnload", "resource", "tune" } },
 }
 
 --- Installs a stub for each function of an extension. The first stub that is called loads the extension, which replaces

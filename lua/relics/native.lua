@@ -16,7 +16,7 @@
 ---@field classes table<string|table, table|string> Each `relics.class` by its name, and each name by its class.
 ---@field className fun(metatable: any): string? The name of a `relics.class`.
 ---@field classNamed fun(name: any): table? The `relics.class` of that name, if it is declared.
----@field onClass? fun(class: table, hasBase: boolean) Hears each call of `relics.class`.
+---@field onClass? fun(class: table) Hears each call of `relics.class`.
 ---@field [string] any The other functions that the bindings add, such as `validate` for tests.
 local native = {}
 

@@ -83,7 +83,9 @@ static relics_status convert_fields(const rl_rebuild *rebuild, rl_box *box,
         } else if (rebuild->reverting) {
             revert_field(rebuild, box, field, ref, &ref->type->schema.fields[source]);
         } else {
-            RL_TRY(convert_field(rebuild, box, field, ref, &ref->type->schema.fields[source]));
+            relics_status status =
+                convert_field(rebuild, box, field, ref, &ref->type->schema.fields[source]);
+            RL_TRY(rebuild->lenient ? RELICS_OK : status);
         }
     }
     return RELICS_OK;

@@ -73,6 +73,13 @@ void rl_checkpoint_clear_prefabs(const rl_checkpoint *point);
  * backups. */
 relics_status rl_checkpoint_restore(const rl_checkpoint *point);
 
+/* Whether two `any` references have equal values. It must not change the world. */
+typedef bool rl_same_any(void *context, relics_any a, relics_any b);
+
+/* Gives living entities the edits to their prefabs since the checkpoint, in the fields that still
+ * have the old value, and flushes. It is in tune.c. */
+relics_status rl_checkpoint_tune(const rl_checkpoint *point, rl_same_any *same_any, void *context);
+
 /* Frees a checkpoint and its backups. It does nothing to one that is freed already, or all
  * zeros. */
 void rl_checkpoint_free(rl_checkpoint *point);

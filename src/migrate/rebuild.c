@@ -58,13 +58,15 @@ static relics_status copy_prefab_value(rl_rebuild *rebuild, const rl_prefab *pre
     rl_prefab_value value = {.target = old->target, .inherited = old->inherited};
     rl_component_ref ref = rl_ref_to_box(old->box);
     /* A prefab keeps the fields that it gave, and all of a shared value, which entities may have
-     * written. A backup is never `defined`, and keeps none, so its values cannot refuse a
-     * migration. They matter only if the script fails, and then their originals return. */
+     * written. A backup is never `defined`. It keeps all that fit, for tuning to compare with, but
+     * cannot refuse a migration. If the script fails, its originals return. */
     const relics_type *type = old->box->type;
     bool kept[RELICS_MAX_FIELDS];
     for (uint32_t i = 0; i < type->schema.field_count; i++) {
-        kept[i] = prefab->defined && (old->given[i] || rl_type_is(type, RELICS_SHARED));
+        kept[i] = prefab->defined ? old->given[i] || rl_type_is(type, RELICS_SHARED)
+                                  : !rebuild->reverting;
     }
+    rebuild->lenient = !prefab->defined;
     /* The complement keeps these keys apart from entities' ids, and the checkpoint's number keeps a
      * backup apart from its prefab. A backup never changes, so a position identifies its value. */
     uint64_t owner = ~(prefab->checkpoint << 32 | prefab->id);
@@ -117,7 +119,7 @@ relics_status rl_rebuild_prepare(rl_rebuild *rebuild) {
     relics_status status = rl_rebuild_edges(rebuild);
     status = status == RELICS_OK ? rl_rebuild_tables(rebuild) : status;
     status = status == RELICS_OK ? rl_rebuild_timers(rebuild) : status;
-    /* A shared box is converted once, for its first holder. Backups, which keep no fields, come
+    /* A shared box is converted once, for its first holder. Backups, which may lose fields, come
      * last, so they cannot reset a value that an entity or a prefab shares. */
     const rl_prefab *prefab;
     for (uint32_t i = 0; status == RELICS_OK && (prefab = rl_prefab_or_backup(world, i)) != NULL;

@@ -18,6 +18,7 @@ typedef struct rl_rebuild {
      * or RL_NO_FIELD. */
     const int *sources;
     bool reverting;      /* The migration is being undone, so no value may be refused. */
+    bool lenient;        /* A field that does not fit takes its default, and refuses nothing. */
     relics_world *world; /* The world that is copied. */
     rl_map *originals;   /* Filled when applying and read when reverting; NULL if none are kept. */
     rl_relation edges;   /* The type's edges, if it is a relationship. */

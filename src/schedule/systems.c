@@ -205,6 +205,9 @@ void rl_system_discard(relics_system *system) {
     if (successor) {
         successor->clock = system->clock;
     }
+    if (successor && successor->desc.query && system->desc.query) {
+        rl_seen_inherit(successor->desc.query, system->desc.query);
+    }
     rl_system_free(system);
 }
 

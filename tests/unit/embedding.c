@@ -308,6 +308,11 @@ static void memory_is_limited(void **state) {
     run(f, L, SCRIPT("world:system('old', { run = function() end })"));
     expect(f, use(L, f->world, SCRIPT("while true do hoard = { hoard } end")), RELICS_ERR_NO_MEMORY,
            "memory");
+    assert_in_range(f->heap.bytes, 1, MEMORY / 2); /* The refusal has taken the global back. */
+    expect(f,
+           use(L, f->world,
+               SCRIPT("local all = world:resources() while true do all[1] = { all[1] } end")),
+           RELICS_ERR_NO_MEMORY, "memory");
     assert_in_range(f->heap.bytes, MEMORY / 2, MEMORY + MEMORY / 8);
     assert_non_null(relics_system_find(f->world, "old"));
     assert_ok(relics_lua_unuse(L, f->world, "mod/main.lua"));

@@ -296,11 +296,12 @@ static void searches_are_charged_only_as_far_as_they_go(void **state) {
         "assert(found[1] == 'a' and found[3] == 'aa') "
         "local _, problem = pcall(function() for _ in text:gmatch '[' do end end) "
         "assert(problem:find '^words.lua:1: malformed', problem)");
-    expect(f,
-           use(f, L, "slow.lua",
-               "for _ in ('b' .. ('a'):rep(99)):gmatch(('a*'):rep(30) .. 'b') do first = 1 end"),
-           RELICS_ERR_LIMIT, "backtracking");
-    assert_int_equal(lua_getglobal(L, "first"), LUA_TNUMBER);
+    expect(
+        f,
+        use(f, L, "slow.lua",
+            "for _ in ('b' .. ('a'):rep(99)):gmatch(('a*'):rep(30) .. 'b') do world:spawn() end"),
+        RELICS_ERR_LIMIT, "backtracking");
+    assert_int_equal(relics_world_count(f->world), 1);
     lua_close(L);
 }
 
@@ -338,6 +339,38 @@ static void coroutines_behave_as_luas_do(void **state) {
     lua_close(L);
 }
 
+/* A reload keeps identities and puts functions back, and a refusal arms no finalizer. */
+static void reloads_reach_a_mods_objects(void **state) {
+    static const char mod[] =
+        "local brain, all = require 'brain', world:resources() "
+        "all.boss = all.boss or setmetatable({}, brain) "
+        "local abs = math.abs function math.abs(n) return abs(n) + 1 end " SYSTEM(
+            "seen = all.boss:speed() + math.abs(0)");
+    static const char *const brains[] = {
+        "local B = {} B.__index = B function B:speed() return 10 end return B",
+        "local B = {} B.__index = B function B:speed() return 20 end return B"};
+    fixture *f = *state;
+    lua_State *L = create(f, MEMORY, BUDGET);
+    for (size_t i = 0; i < COUNT(brains); i++) {
+        assert_ok(relics_lua_provide(L, "brain.lua", brains[i], strlen(brains[i])));
+        run(f, L, "mod.lua", mod);
+        assert_status(
+            use(f, L, "mod.lua", "math.abs = nil require('brain').speed = nil error 'no'"),
+            RELICS_ERR_CALLBACK);
+        assert_ok(tick(f));
+        lua_getglobal(L, "seen");
+        assert_int_equal(lua_tointeger(L, -1), 11 + 10 * i);
+        lua_pop(L, 1);
+    }
+    run(f, L, "gc.lua", "meta = {} bait = setmetatable({}, meta)");
+    assert_status(use(f, L, "bait.lua", "setmetatable(bait, nil) meta.__gc = print error 'no'"),
+                  RELICS_ERR_CALLBACK);
+    run(f, L, "bait.lua", "getmetatable(bait).__gc = function() world:spawn() end bait = nil");
+    lua_gc(L, LUA_GCCOLLECT);
+    assert_int_equal(relics_world_count(f->world), 0);
+    lua_close(L);
+}
+
 static void closing_a_coroutine_stays_within_the_budget(void **state) {
     static const char *const endings[] = {"error 'boom'", "coroutine.yield()", "spin()"};
     fixture *f = *state;
@@ -345,20 +378,18 @@ static void closing_a_coroutine_stays_within_the_budget(void **state) {
     for (size_t i = 0; i < COUNT(endings); i++) {
         char body[512];
         snprintf(body, sizeof body,
-                 "local function spin() for _ = 1, 1e7 do end escaped = true end "
-                 "co = coroutine.create(function() "
+                 "local function spin() for _ = 1, 1e7 do end world:spawn() end "
+                 "local co = coroutine.create(function() "
                  "  local _ <close> = setmetatable({}, { __close = spin }) %s end) "
-                 "coroutine.resume(co) for _ = 1, 999 do end",
+                 "world:resources().co = co coroutine.resume(co) for _ = 1, 999 do end",
                  endings[i]);
         relics_status resumed = use(f, L, "open.lua", body);
-        relics_status closed =
-            use(f, L, "close.lua",
-                "local ok, why = coroutine.close(co) assert(not ok and why:find 'budget') "
-                "for _ = 1, 999 do end");
+        relics_status closed = use(f, L, "close.lua",
+                                   "local ok, why = coroutine.close(world:resources().co) "
+                                   "assert(not ok and why:find 'budget') for _ = 1, 999 do end");
         assert_status(i < 2 ? closed : resumed, RELICS_ERR_LIMIT);
         assert_status(i < 2 ? resumed : closed, RELICS_OK);
-        assert_int_equal(lua_getglobal(L, "escaped"), LUA_TNIL);
-        lua_pop(L, 1);
+        assert_int_equal(relics_world_count(f->world), 0);
     }
     lua_close(L);
 }
@@ -393,6 +424,7 @@ int main(void) {
         FIXTURE_TEST(slow_calls_are_stopped_after_quick_instructions),
         FIXTURE_TEST(searches_are_charged_only_as_far_as_they_go),
         FIXTURE_TEST(coroutines_behave_as_luas_do),
+        FIXTURE_TEST(reloads_reach_a_mods_objects),
         FIXTURE_TEST(closing_a_coroutine_stays_within_the_budget),
         FIXTURE_TEST(a_copy_of_an_instance_gets_no_finalizer),
     };

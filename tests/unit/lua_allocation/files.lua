@@ -156,6 +156,30 @@ whole("reload", function() assert(world:reload()) end, function()
   useScript()
   writeScript "n = 0, added = 'text'"
 end, runsOnce)
+local function writeObjects(n)
+  s.write("objects.lua", ("local M = { idle = { n = %d } } function M.n() return M.idle.n end return M"):format(n))
+  local text = [[local objects, relics = require "objects", require "relics"
+    local Pet, Tuned = relics.class "Pet", relics.component("Tuned", { n = 0 })
+    function Pet.n() return %d end
+    return function(world)
+      world:tune()
+      world:prefab("tuned", Tuned { n = Pet.n() })
+      world:resource("pets", { [Pet.n() .. ""] = true })
+      world:once("pet", function() world:spawn "tuned" end)
+      world:system("n", { run = function() assert(objects.n() == Pet.n() and Pet.n() == %d, "two versions") end })
+    end]]
+  s.write("pets.lua", text:format(n, n))
+  return scratch .. "/pets.lua"
+end
+compound(
+  "reload of objects",
+  function() assert(select("#", assert(world:reload())) == 1, "not enough memory") end,
+  function()
+    world:use(writeObjects(1))
+    writeObjects(2)
+  end,
+  function() world:tick(1) end
+)
 atomic("reload that is refused", function()
   local count, message = world:reload(script)
   assert(not count and message:find "relics%[conflict%]", message)
