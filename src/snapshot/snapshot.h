@@ -1,10 +1,11 @@
 /* Saving a world as one binary image, and loading it back.
  *
- * A save's bytes never depend on addresses, on the order in which types were declared, or on
- * transient data, so their checksum serves as the world's hash.
+ * A save's bytes never depend on addresses or on the order in which types were declared, nor by
+ * default on transient data, so their checksum serves as the world's hash.
  *
  * A load trusts nothing in the bytes. It builds a second store, and all else that it needs, beside
- * the world's own, and only then applies them, which cannot fail.
+ * the world's own, and only then applies them, which cannot fail. A merge moves that store's rows
+ * into the world's instead of replacing it.
  *
  * Types, prefabs, strings, shared values and `any` values are referred to by "number": their
  * position in the snapshot's list of them, from 1. A "block" here is the format's: the fields of

@@ -1,4 +1,5 @@
---- Fuzzes the binary reader, in a restore and in a merge. Each input gets the right size and checksum, or none would pass the envelope.
+--- Fuzzes the binary reader, in a restore and in a merge. Each input gets the right size and checksum, or none would
+--- pass the envelope.
 local check = require "tests.fuzz.check"
 
 local checksum = ...

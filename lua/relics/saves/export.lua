@@ -358,7 +358,7 @@ end
 ---@param once table
 ---@return table
 function export.document(world, bytes, values, once)
-  local encode
+  local encode, finish
   local image = export.open(bytes, {
     f64 = tags.fromFloat,
     f32 = function(number) return tags.fromFloat(single(number)) end,
@@ -366,7 +366,7 @@ function export.document(world, bytes, values, once)
     entity = function(id) return id ~= 0 and id or null end,
     any = function(number) return encode(values[number]) end,
   })
-  local partial, finish = image.starts[layout.PART] ~= nil, nil
+  local partial = image.starts[layout.PART] ~= nil
   encode, finish = tags.encoder(world, values, partial)
   local document =
     { format = "relics-lua", version = unpack("<I4", bytes, layout.VERSION_AT), types = describeTypes(image) }

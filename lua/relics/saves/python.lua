@@ -296,7 +296,7 @@ function python.import(world, source, document, mode)
     { source = source, document = document, names = names, positions = positions, ids = ids, keyCounts = keyCounts }
   job.prefabs, job.shared = {}, {}
   job.builder = Builder.new(source, {
-    savedType = function(name, isEdge) return inferType(name, isEdge, keyCounts[isEdge][name], skip) end,
+    savedType = function(name, use) return inferType(name, use == true, keyCounts[use][name], skip) end,
     entity = function(value, key) return entityField(job, value, key) end,
     any = function(value) return value end,
     locateComponent = function(name, position) source:at("components", name, names[position]) end,

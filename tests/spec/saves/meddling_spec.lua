@@ -46,9 +46,9 @@ for _, ending in ipairs(helper.ENDINGS) do
     end
 
     --- The call may fail only because the world is closed. Returns whether it worked.
-    local function during(world, method, action)
+    local function during(world, method, action, options)
       meddle = function() action(world) end
-      local ok, problem = pcall(world[method], world, path("save." .. ending))
+      local ok, problem = pcall(world[method], world, path("save." .. ending), options)
       assert.is_nil(meddle)
       assert.equal(action ~= ACTIONS.closes, ok, problem)
       if not ok then assert.matches("relics[closed]", problem, 1, true) end
@@ -71,6 +71,15 @@ for _, ending in ipairs(helper.ENDINGS) do
         assert.equal(5, world:count())
         -- A load within the load has ended the handles that were decoded before it.
         assert.equal(name ~= "restores another state", meddler.held.friend == world:entity(1))
+      end)
+
+      it(name .. " while it is merged does not disturb the merge", function()
+        local world <close> = populated()
+        local into <close> = sample.world()
+        world:save(path("save." .. ending), { query = world:query() })
+        if not during(into, "load", action, { merge = true }) then return end
+        local _, meddler = into:query(relics.lookup "Meddler"):first()
+        assert.equal(2, #meddler.held.friend:children())
       end)
     end
   end)

@@ -389,3 +389,41 @@ describe("a merge", function()
     native.validate(world)
   end)
 end)
+
+describe("a level that is streamed out and in", function()
+  local function stream(world, query)
+    local bytes = world:snapshot { query = query }
+    query:despawn()
+    return function() return world:restore(bytes, { merge = true }).ids end
+  end
+
+  it("is found by the spatial index", function()
+    local spatial = require "relics.addons.spatial"
+    local world <close> = relics.newWorld()
+    local index, rock = spatial.index2d(world), world:spawn(spatial.Position2D(3, 4))
+    local merge = stream(world, world:query())
+    assert.same({}, (index:nearest(0, 0, 1)))
+    local ids = merge()
+    assert.same({ ids[rock:id()] }, (index:nearest(0, 0, 1)))
+  end)
+
+  it("has its transforms in the scene graph", function()
+    local world <close> = relics.newWorld()
+    local scene = require("relics.addons.scenegraph").new(world)
+    scene:node("mast", scene:node("ship", nil, { position = { 100, 0, 0 } }), { position = { 1, 0, 0 } })
+    local merge = stream(world, world:query())
+    assert.is_nil(scene:find "/ship/mast")
+    merge()
+    assert.equal(101, scene:worldTransform(scene:find "/ship/mast")[1])
+  end)
+
+  it("has its tiles in the grid", function()
+    local world <close> = relics.newWorld()
+    local grid = require("relics.addons.tilegrid").new(world)
+    grid:setTile(2, 3, "ground", 7)
+    local merge = stream(world, world:query())
+    assert.is_nil(grid:tileAt(2, 3, "ground"))
+    merge()
+    assert.equal(7, grid:tileAt(2, 3, "ground"))
+  end)
+end)
