@@ -65,7 +65,7 @@ static relics_status take_value(rl_load *load, saved_value *out) {
         return RELICS_ERR_BAD_FILE;
     }
     if (saved->role == RL_SAVED_EVENT) {
-        return rl_damaged(in, "a prefab's value is an event");
+        rl_damaged(in, "a prefab's value is an event");
     }
     out->target = rl_take_u64(in);
     if (saved->role == RL_SAVED_RELATIONSHIP

@@ -133,7 +133,8 @@ local calls = {
   ["world:reload"] = script,
   ["world:once"] = function() return "key", yes end,
   ["world:onUnload"] = function() return yes end,
-  ["world:save"] = function() return "save.json" end,
+  ["world:save"] = function(s) return "save.json", { query = s.world:query(), transient = true } end,
+  ["world:snapshot"] = function(s) return { query = s.world:query(), transient = true } end,
   ["world:load"] = function(s)
     s.world:save "save.json"
     return "save.json", loadOptions()

@@ -117,6 +117,7 @@ local calls = {
     s.world:restore(s.world:snapshot(), { notify = true })
     return s.world:hash()
   end,
+  merge = function(s) return s.world:restore(s.world:snapshot { query = s.filtered }, { merge = true }) end,
   declare = function() scene.declare(true) end,
 }
 
