@@ -31,7 +31,7 @@ typedef struct tile_point {
  * 4 + i is straight step i and the next one together. */
 enum { TILE_STRAIGHT = 4, TILE_STEPS = 8 };
 static const struct tile_step {
-    int8_t x, y;
+    int x, y;
 } tile_steps[TILE_STEPS] = {{1, 0}, {0, 1}, {-1, 0}, {0, -1}, {1, 1}, {-1, 1}, {-1, -1}, {1, -1}};
 
 /* A node's mark is the step by which it was reached, or TILE_SOURCE. TILE_SETTLED is added once its

@@ -482,7 +482,7 @@ function Grid:setCollision3d(x, y, z, value) store(self, "surfaces", "collision"
 ---@field diagonal? boolean Whether it may take diagonal steps. Default true.
 ---@field limit? integer It gives up once it has explored this many tiles.
 
---- The cheapest ways to one goal, as the map was when the field was made. Both methods give nil where it does not reach.
+--- The cheapest ways to one goal, as the map was when the field was made. Both methods give nil outside it.
 ---@class relics.tilegrid.FlowField
 --- Returns the unit vector of the next step from the tile at a world position, or 0, 0 at the goal.
 ---@field direction fun(self: self, x: number, y: number): number?, number?

@@ -65,7 +65,10 @@ function Commands:send(E, event)
   support.checkWorld(client.world)
   local command = { name = E:name(), bytes = self:pack(E, event) }
   if client.closed or client.state == "disconnected" then support.raise("closed", "the client is disconnected") end
-  if client.writer and self:refusal(command) then support.raise(self:refusal(command)) end
+  if client.writer then
+    local code, cause = self:refusal(command)
+    if code and cause then support.raise(code, cause) end
+  end
   if self.bytes + client.outbox.bytes + #command.bytes > client.limits.queue then
     support.raise("limit", ("over %d bytes would be waiting to be sent"):format(client.limits.queue))
   end

@@ -26,7 +26,7 @@ local NONE = {}
 ---@field layouts table<relics.Type, relics.websocket.Layout> The fields of the local types.
 --- By local type, the names of the server's fields: true if the local field is of the same kind, and otherwise false.
 ---@field serverFields table<relics.Type, table<string, boolean>>
----@field reported table<string, true> The missing codecs and classes that have been reported since the last snapshot began.
+---@field reported table<string, true> The missing codecs and classes that were reported since the last snapshot began.
 ---@field rounded? table<number, true> The `rounded` of the JSON message that is being applied.
 ---@field history relics.websocket.History The local ids of removed copies.
 ---@field observer? relics.Observer Hears of restores.

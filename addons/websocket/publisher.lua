@@ -31,8 +31,8 @@ local MAX_RESTARTS = 3
 --- How many different problems are reported about the values of one type.
 local MAX_REPORTS = 16
 
---- A client view and the clients that share it: all that agree about codecs and classes, or just one if the server has a
---- `visible` filter.
+--- A client view and the clients that share it: all that agree about codecs and classes, or just one if the server has
+--- a `visible` filter.
 ---@class relics.websocket.Feed
 ---@field clientView relics.websocket.ClientView What the clients were last sent.
 ---@field peers relics.websocket.Peer[] The clients.

@@ -141,14 +141,10 @@ describe("damaged messages", function()
     for i, extension in ipairs { protocol.BATCHES, "none", protocol.EXACT } do
       local client = helper.bareClient(server)
       clients[i] = client
-      client:say(
-        "hello",
-        { client_id = extension, requested_whitelist = { "Helm", "Label", "Cargo" } },
-        {
-          extensions = extension == protocol.EXACT and { extension, protocol.BATCHES, protocol.COMMANDS }
-            or { extension },
-        }
-      )
+      client:say("hello", { client_id = extension, requested_whitelist = { "Helm", "Label", "Cargo" } }, {
+        extensions = extension == protocol.EXACT and { extension, protocol.BATCHES, protocol.COMMANDS }
+          or { extension },
+      })
     end
     for round in rounds() do
       clients[3]:send(damageBytes(pick(binarySeeds), 255), true)

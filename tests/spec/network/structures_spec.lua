@@ -117,6 +117,37 @@ describe("a disabled entity", function()
   end)
 end)
 
+it("a prefab tree arrives once, with its names and refs, whatever the client's own prefab is", function()
+  local Aim, Guards = relics.component("Aim", { gun = field.entity() }), relics.relationship "Guards"
+  local function define(owner)
+    owner:prefab("mount", Position, relics.child("gun", Guards(relics.ref "")))
+    owner:prefab(
+      "tank",
+      Aim { gun = relics.ref "turret/gun" },
+      Guards(relics.ref "flag"),
+      relics.child("turret", "mount"),
+      relics.child "flag"
+    )
+    return owner
+  end
+  local first, server = define(world):spawn "tank", helper.serve(world)
+  for _, replica in ipairs { helper.world(), define(helper.world()) } do
+    local client, spawned = helper.join(server, {}, replica), 0
+    replica:observe(replica, { onSpawn = function() spawned = spawned + 1 end })
+    local second = world:spawn "tank"
+    second:child("flag"):despawn()
+    helper.converge(world, client, replica)
+    assert.same({ world:count(), 3 }, { replica:count(), spawned })
+    for _, tank in ipairs { first, second } do
+      local copy = client:entity(tank:id())
+      assert.equal(client:entity(tank:child("turret/gun"):id()), assert(copy:child "turret/gun"))
+      assert.equal(copy:child "turret/gun", copy:read(Aim, "gun"))
+    end
+    second:despawn()
+    helper.converge(world, client, replica)
+  end
+end)
+
 it("a merged save arrives as new entities, and the old copies stay", function()
   local root = world:spawn(Position { x = 1 })
   world:spawn(Bag { item = { owner = root } }, relics.ChildOf(root)):disable()

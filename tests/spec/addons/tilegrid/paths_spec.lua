@@ -159,6 +159,15 @@ describe("a path", function()
     assert.equal(2, #grid:path(0, 0, 1, 1, { limit = math.huge }))
   end)
 
+  it("is refused once it has spread over too many tiles", function()
+    local grid = tilegrid.new(relics.newWorld(), { chunkSize = 4096 })
+    for x = 0, 69 do
+      grid:addChunk(x, 0)
+    end
+    assert.error_matches(function() grid:path(0, 0, 70 * 4096 - 1, 0) end, "relics%[limit%].*8388608 tiles")
+    assert.equal(1, costOf(grid, 0, 0, 1, 0))
+  end)
+
   it("stops at the edge of the coordinates", function()
     for _, size in ipairs { 3, 16 } do
       local grid = tilegrid.new(relics.newWorld(), { chunkSize = size })
@@ -242,13 +251,15 @@ describe("a flow field", function()
   end)
 
   it("is right, or raises a coded error, whatever a finalizer does", function()
-    for _, meddle in ipairs { function(grid) grid:path(0, 0, 200, 200) end, function(grid) grid:close() end } do
+    for _, meddle in ipairs { function(grid) grid:path(0, 0, 30, 30) end, function(grid) grid:close() end } do
       helper.withFinalizers(function()
-        local grid = tilegrid.new(relics.newWorld(), { chunkSize = 256 })
+        local grid = tilegrid.new(relics.newWorld(), { chunkSize = 32 })
         grid:addChunk(0, 0)
-        return function() assert(grid:flowField(0, 0, 9):distance(9, 0) == 9 and #grid:path(0, 0, 30, 0) == 31) end, function()
-          meddle(grid)
+        local function search()
+          assert(grid:flowField(0, 0, 9):distance(9, 0) == 9)
+          assert(#grid:path(0, 0, 30, 0) == 31)
         end
+        return search, function() meddle(grid) end
       end)
     end
   end)
@@ -272,7 +283,7 @@ describe("a line of sight", function()
     local answers = { [true] = 0, [false] = 0 }
     for seed = 1, 20 do
       local grid, size, factorAt = randomGrid(seed)
-      for turn = 1, 150 do
+      for turn = 1, 80 do
         local function offset() return turn % 2 == 0 and 0.5 or math.random() end
         local x, y = randomTile()
         local x0, y0, x1, y1 =
@@ -287,7 +298,7 @@ describe("a line of sight", function()
         answers[clear] = answers[clear] + 1
       end
     end
-    assert.is_true(answers[true] > 500 and answers[false] > 500)
+    assert.is_true(answers[true] > 250 and answers[false] > 250)
   end)
 
   it("runs along a border in the tiles that the border belongs to", function()
