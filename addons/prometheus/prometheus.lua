@@ -89,7 +89,7 @@ local function countTypes(world, values)
   for _, T in ipairs(relics.types()) do
     if T:role() == "component" then
       isComponent[T:name()] = true
-      local isBuiltIn = T == relics.Disabled or T == relics.DisabledByParent
+      local isBuiltIn = T:name():find "^relics%."
       values.relics_component_types_total = values.relics_component_types_total + (isBuiltIn and 0 or 1)
     elseif T:role() == "relationship" then
       local count = uncounted > 0 and countEdges(world, T) or 0

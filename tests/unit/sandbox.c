@@ -13,18 +13,22 @@ enum { BUDGET = 10000000, MEMORY = 4 << 20 };
 #define COUNT(array) (sizeof(array) / sizeof(array)[0])
 #define GROW(name) "while true do " name " = { " name ", 1, 2, 3, 4, 5, 6, 7 } end "
 #define SYSTEM(body) "world:system('leak', { run = function() " body " end }) "
+#define GRID                                                                                       \
+    "local grid = require('relics.addons.tilegrid').new(world, { chunkSize = 200, name = "         \
+    "tostring {} }) grid:addChunk(0, 0) grid:addChunk(2, 2) "
 
 static const char honest[] = "local rows = {} for i = 1, 500 do rows[i] = { i } end "
                              "world:system('honest', { run = function() ran = { 1 } end })";
 
 static lua_State *create(fixture *f, size_t memory, uint64_t budget) {
     lua_State *L = NULL;
-    assert_ok(relics_lua_create(&(relics_lua_desc){.registry = f->registry,
-                                                   .sandbox = true,
-                                                   .memory_limit = memory,
-                                                   .instruction_budget = budget,
-                                                   .addons = {(const char *[]){"spatial"}, 1}},
-                                &L));
+    assert_ok(relics_lua_create(
+        &(relics_lua_desc){.registry = f->registry,
+                           .sandbox = true,
+                           .memory_limit = memory,
+                           .instruction_budget = budget,
+                           .addons = {(const char *[]){"spatial", "tilegrid"}, 2}},
+        &L));
     return L;
 }
 
@@ -178,6 +182,9 @@ static void work_in_c_ends_at_the_budget(void **state) {
         "require('relics.json').encode(tree)",
         "local index = require('relics.addons.spatial').index2d(world, { component = P }) "
         "index:gather(1, relics.lookup 'Velocity', { x = 'count' })",
+        GRID "all:each(function(_, p) p.x = grid:path(0, 0, 500, 500) and 1 or 0 end)",
+        GRID "for x = 1, 999 do grid:addChunk(x, 0) end "
+             "all:each(function(_, p) p.x = grid:lineOfSight(0, 0, 199999, p.y) and 1 or 0 end)",
     };
     static const char *const loads[] = {
         "local list = {} for i = 1, 1e4 do list[i] = world end table.sort(list, world.hash)",
