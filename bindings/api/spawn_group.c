@@ -95,9 +95,13 @@ static int world_spawn_group(lua_State *L) {
     lua_newtable(L);
     call.ids = lua_newuserdatauv(L, call.count * (sizeof *call.ids + sizeof *call.members), 0);
     call.members = (relics_member *)(void *)(call.ids + call.count);
+    double comparisons = 0; /* Merging a member's values may compare each two of them. */
     for (size_t i = 0; i < call.count; i++) {
         call.members[i] = push_member(L, &call, (lua_Integer)i + 1);
+        comparisons +=
+            (double)call.members[i].value_count * (double)call.members[i].value_count / 2;
     }
+    rlua_require_time(L, comparisons / 2);
     rlua_check_tree_args(L, call.world, AT_VALUES, lua_gettop(L), false, &call.values);
     for (size_t i = 0, taken = 0; i < call.count; taken += call.members[i++].value_count) {
         call.members[i].values = call.values.items + taken;

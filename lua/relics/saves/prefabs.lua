@@ -214,7 +214,7 @@ local function readPrefab(source, name, object)
   end
   -- Children come after their parents, so going backwards finds each one's own children made.
   for i = #paths, 0, -1 do
-    local node = nodes[paths[i] or ""]
+    local node = nodes[paths[i] or ""] ---@type table
     for _, child in ipairs(node) do
       if child.prefab then table.insert(child.items, 1, child.prefab) end
       table.insert(node.items, relics.child(child.name, table.unpack(child.items)))
