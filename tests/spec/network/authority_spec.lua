@@ -407,6 +407,12 @@ describe("IPv6", function()
     end
   end)
 
+  it("serves the inspector too, under its own address only", function()
+    local page = helper.keep(require("relics.addons.inspector").serve(world, { host = "::1", port = 0 }))
+    assert.equal(200, (helper.fetch(page:url())))
+    assert.equal(403, (helper.fetch(page:url(), "-H", "Host: [::2]")))
+  end)
+
   it("needs whole brackets in a URL", function()
     for _, url in ipairs { "ws://::1:9", "ws://[::1:9", "ws://[::1]9", "ws://[]:9", "ws://[::1]:0" } do
       expect.raises("bad_argument", function() websocket.connect(world, { url = url }) end, "not a URL")
