@@ -41,6 +41,8 @@ end
 ---@return boolean
 local function isOwnHost(state, header)
   local name, address = header:lower():match "^([^:]*):?%d*$", state.server.listener.options.address
+  local ipv6 = header:lower():match "^%[([%x:.]+)%]:?%d*$"
+  if ipv6 then return ipv6 == address or address == "::" end
   if name == "localhost" or name == "127.0.0.1" or name == address or name == state.host:lower() then return true end
   return address == "0.0.0.0" and name ~= nil and name:find "^%d+%.%d+%.%d+%.%d+$" ~= nil
 end
