@@ -298,11 +298,16 @@ function Mat4:get(row, column)
   return elementsOf(self)[4 * (row - 1) + column]
 end
 
+local abs = math.abs
+
 --- For each row or column, from 0, the three others.
 local OTHERS = { [0] = { 1, 2, 3 }, { 0, 2, 3 }, { 0, 1, 3 }, { 0, 1, 2 } }
 
---- Returns the cofactor of an element. Its row and column count from 0.
----@type fun(m: number[], row: integer, column: integer): number
+--- A determinant that is smaller than this part of its terms is only rounding error.
+local SINGULAR = 2 ^ -48
+
+--- Returns the cofactor of an element, and the sum of the sizes of its terms. The row and column count from 0.
+---@type fun(m: number[], row: integer, column: integer): number, number
 local function cofactor(m, row, column)
   local rows, columns = OTHERS[row], OTHERS[column]
   local function line(i)
@@ -311,23 +316,30 @@ local function cofactor(m, row, column)
   end
   local ax, ay, az = line(1)
   local bx, by, bz = line(2)
-  local x, y, z = cross(bx, by, bz, line(3))
-  return (ax * x + ay * y + az * z) * (-1) ^ (row + column)
+  local cx, cy, cz = line(3)
+  local x, y, z = cross(bx, by, bz, cx, cy, cz)
+  local size = abs(ax) * (abs(by * cz) + abs(bz * cy))
+    + abs(ay) * (abs(bz * cx) + abs(bx * cz))
+    + abs(az) * (abs(bx * cy) + abs(by * cx))
+  return (ax * x + ay * y + az * z) * (-1) ^ (row + column), size
 end
 
 --- Returns the inverse. It raises if there is none, as when a scale is zero.
 ---@return relics.Mat4
 function Mat4:inverse()
-  local m, inverse, determinant = elementsOf(self), {}, 0.0
+  local m, inverse, determinant, terms = elementsOf(self), {}, 0.0, 0.0
   for i = 0, 15 do
-    inverse[i + 1] = cofactor(m, i % 4, i // 4)
+    local row, column = i % 4, i // 4
+    local value, size = cofactor(m, row, column)
+    inverse[i + 1] = value
+    if row == 0 then
+      determinant, terms = determinant + m[column + 1] * value, terms + abs(m[column + 1]) * size
+    end
   end
-  for column = 0, 3 do
-    determinant = determinant + m[column + 1] * inverse[4 * column + 1]
-  end
+  if abs(determinant) <= SINGULAR * terms then determinant = 0.0 end
   for i = 1, 16 do
     inverse[i] = inverse[i] / determinant + 0.0 -- The sum turns -0 into 0.
-    local isFinite = math.abs(inverse[i]) < math.huge -- A NaN fails too.
+    local isFinite = abs(inverse[i]) < math.huge -- A NaN fails too.
     if not isFinite then raise("bad_argument", "the matrix has no inverse: it is singular, or is not finite") end
   end
   return setmetatable(inverse, mat4Meta)

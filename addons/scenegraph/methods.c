@@ -154,11 +154,13 @@ static int mirror_local_transform(lua_State *L) {
     return push_transform(L, &local);
 }
 
+/* mirror:update() -> revision */
 static int mirror_update(lua_State *L) {
     scene *graph = check_scene(L);
     addon_enter(&graph->object);
     addon_leave(L, &graph->object, scene_update(graph));
-    return 0;
+    lua_pushinteger(L, graph->revision);
+    return 1;
 }
 
 /* new(world) -> mirror */

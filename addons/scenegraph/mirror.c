@@ -351,6 +351,7 @@ static bool sync_everything(scene *graph) {
 relics_status scene_catch_up(scene *graph, relics_entity entity) {
     relics_world *world = graph->object.world;
     relics_changes changes = relics_tracker_poll(graph->structure_tracker);
+    graph->revision += changes.everything || changes.count;
     bool ok = !changes.everything || sync_everything(graph);
     for (size_t i = 0; ok && !changes.everything && i < changes.count; i++) {
         relics_entity owner = relics_entity_in(world, changes.slots[i]);

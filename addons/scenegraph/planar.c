@@ -276,12 +276,13 @@ static relics_status current_pose(planar_scene *scene, relics_entity entity, pos
 
 /* Methods */
 
-/* planar:update() */
+/* planar:update() -> whether it has ever found a RelativeTransform2D */
 static int planar_update(lua_State *L) {
     planar_scene *scene = addon_check(L, 1, &planar_class);
     addon_enter(&scene->object);
     addon_leave(L, &scene->object, update_poses(scene));
-    return 0;
+    lua_pushboolean(L, scene->tracker != NULL);
+    return 1;
 }
 
 /* planar:worldTransform(entity) -> x, y, rotation, scaleX, scaleY. The entity must have

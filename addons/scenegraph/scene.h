@@ -73,6 +73,7 @@ typedef struct scene {
     scene_types types;                 /* Set before scene_start(). */
     relics_tracker *structure_tracker; /* Reports structural changes, and writes to NodeName. */
     relics_tracker *motion_tracker;    /* Reports writes to LocalTransform and LocalOffset. */
+    lua_Integer revision;              /* Rises whenever `structure_tracker` reports anything. */
     /* Each matches the entities that have its component. Only `with_world_transform` writes. */
     relics_query *with_name, *with_local, *with_offset, *with_world_transform;
 

@@ -60,14 +60,16 @@ local scenegraph = {
 ---@field worldTransform fun(self: self, entity: relics.Entity): number[], number[], number[]
 --- Returns the position, rotation and scale of a node's local transform, or of another entity's offset.
 ---@field localTransform fun(self: self, entity: relics.Entity): number[], number[], number[]
----@field update fun(self: self) Brings every `WorldTransform` up to date.
+--- Brings every `WorldTransform` up to date, and returns a number that rises when the world's structure changes.
+---@field update fun(self: self): integer
 ---@field close fun(self: self) Frees the mirror.
 
 --- The native keeper of 2D transforms, from planar.c.
 ---@class relics.scenegraph.Planar
 --- Returns the current x, y, rotation and scales of an entity that has `Transform2D`.
 ---@field worldTransform fun(self: self, entity: relics.Entity): number, number, number, number, number
----@field update fun(self: self) Brings every `Transform2D` up to date.
+--- Brings every `Transform2D` up to date, and returns whether it has ever found a `RelativeTransform2D`.
+---@field update fun(self: self): boolean
 ---@field close fun(self: self) Frees it.
 
 --- A world's scene graph.
@@ -306,7 +308,8 @@ end
 --- Brings every `WorldTransform` and `Transform2D` up to date without waiting for the system.
 function Scene:update()
   self.mirror:update()
-  self.planar:update()
+  -- The observers of Transform2D run at the end of this scope, when they can use the scene again.
+  self.world:defer(function() self.planar:update() end)
 end
 
 --- Makes an entity that is not a node follow `node`, at an optional offset.
@@ -423,13 +426,14 @@ end
 ---@return relics.scenegraph.Scene
 function scenegraph.new(world)
   local mirror, planar = newMirror(world), newPlanar(world, Transform2D, RelativeTransform2D)
+  local without2D -- The last revision at which the world had no 2D children. Only a structural change can add one.
   local system = world:system(freeSystemName(world), {
     phase = "postUpdate",
     group = "scenegraph",
     after = { "*" },
     run = function()
-      mirror:update()
-      planar:update()
+      local revision = mirror:update()
+      if revision ~= without2D and not planar:update() then without2D = revision end
     end,
   })
   return newScene { world = world, mirror = mirror, planar = planar, system = system }

@@ -65,6 +65,40 @@ describe("Transform2D", function()
     assert.equal(2, changed:count())
   end)
 
+  it("can be read through the scene by the observers of an update", function()
+    local seen
+    world:spawn(ChildOf(world:spawn(Placed(5, 0))), Relative(1, 0))
+    world:observe(Placed, { onChange = function(entity) seen = scene:worldTransform2D(entity) end })
+    scene:update()
+    assert.equal(6, seen)
+  end)
+
+  it("starts to follow when the first child comes, even if a search has caught up since", function()
+    local parent = world:spawn(Placed(5, 0))
+    world:tick(0)
+    world:tick(0)
+    local child = world:spawn(ChildOf(parent), Relative(1, 0))
+    assert.is_nil(scene:find "/none")
+    for x = 5, 7 do
+      parent:write(Placed, "x", x)
+      world:tick(0)
+      assert.equal(x + 1, child:read(Placed, "x"))
+    end
+  end)
+
+  it("follows in prefab trees, their clones and merged saves", function()
+    world:prefab("tank", Placed, relics.child("gun", Relative(1, 0), relics.child("tip", Relative(2, 0))))
+    world:spawn("tank", Placed(10, 0)):clone({ children = true }):write(Placed, "x", 20)
+    world:restore(world:snapshot(), { merge = true })
+    world:tick(0)
+    local tips = {}
+    for _, tank in ipairs(world:query(Placed):without(Relative):entities()) do
+      tips[#tips + 1] = tank:child("gun/tip"):read(Placed, "x")
+    end
+    table.sort(tips)
+    assert.same({ 13, 13, 23, 23 }, tips)
+  end)
+
   it("reaches the end of a very long chain", function()
     local last = world:spawn(Placed)
     for _ = 1, 20000 do
@@ -207,6 +241,16 @@ describe("Mat4:inverse", function()
     local counting = Mat4 { 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16 }
     for _, matrix in ipairs { counting, Mat4.fromScale { 1, 0, 1 }, Mat4.fromScale { 0 / 0, 1, 1 } } do
       raises("bad_argument", function() matrix:inverse() end, "no inverse")
+    end
+  end)
+
+  it("raises if only rounding keeps the determinant from zero", function()
+    local function anyTurn() return Mat4.fromRotation(Quat.fromEuler(random() * 6, random() * 6, random() * 6)) end
+    for _ = 1, 20 do
+      local before, after = anyTurn(), anyTurn()
+      raises("bad_argument", function() (before * Mat4.fromScale { 1, 0, 1 } * after):inverse() end, "no inverse")
+      local thin = Mat4.fromTranslation { 1e3, 0, 0 } * before * Mat4.fromScale { 1, 1e-6, 1 } * after
+      near(Mat4.identity(), thin:inverse() * thin, 1e-3)
     end
   end)
 end)
