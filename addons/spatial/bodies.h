@@ -93,10 +93,14 @@ static inline double spatial_ray_enters(const spatial_probe *ray, const spatial_
 /* Returns the fraction of the way at which a ray first touches a body, or SPATIAL_MISS. */
 static inline double spatial_ray_hits(const spatial_probe *ray, const spatial_body *body) {
     double enters = spatial_ray_enters(ray, &body->bounds), limit = body->radius * body->radius;
-    const double *centre = body->core.low, *from = ray->from, *along = ray->along;
+    const double *centre = body->core.low, *from = ray->from;
     if (enters > 1 || body->radius == 0 || spatial_square_between(centre, from) <= limit) {
         return enters;
     }
+    /* A power of two shortens the ray without rounding, so that its square cannot overflow. */
+    const double *way = ray->along;
+    double unit = fabs(way[0]) + fabs(way[1]) + fabs(way[2]) > 0x1p256 ? 0x1p-640 : 1;
+    double along[SPATIAL_AXES] = {way[0] * unit, way[1] * unit, way[2] * unit};
     /* The cross product gives the discriminant without the cancellation of the usual formula. */
     double square = 0, ahead = 0, aside = 0;
     for (int axis = 0; axis < SPATIAL_AXES; axis++) {
@@ -110,7 +114,7 @@ static inline double spatial_ray_hits(const spatial_probe *ray, const spatial_bo
     if (!(ahead > 0 && aside <= square * limit)) {
         return SPATIAL_MISS;
     }
-    double fraction = (ahead - sqrt(square * limit - aside)) / square;
+    double fraction = (ahead - sqrt(square * limit - aside)) / square * unit;
     return fraction > 1 ? SPATIAL_MISS : fraction > enters ? fraction : enters;
 }
 

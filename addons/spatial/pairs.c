@@ -249,8 +249,12 @@ int spatial_call_overlaps(lua_State *L) {
 
 int spatial_call_pairs_with(lua_State *L) {
     const spatial_set *set = spatial_check_set(L, lua_upvalueindex(1));
-    addon_expect(L, OTHER, "a spatial index or a point set");
-    bool is_points = lua_rawlen(L, OTHER) == spatial_points_class.base.size;
+    bool is_points = addon_test(L, OTHER, &spatial_points_class.base) != NULL;
+    if (!is_points && !addon_test(L, OTHER, &spatial_index_class.base)) {
+        return relics_lua_error(L, RELICS_ERR_BAD_ARGUMENT,
+                                "pairsWith needs a spatial index or a point set, got %s",
+                                luaL_typename(L, OTHER));
+    }
     const spatial_set *other =
         addon_check(L, OTHER, is_points ? &spatial_points_class.base : &spatial_index_class.base);
     if (other->object.world != set->object.world || other->axes != set->axes) {

@@ -88,7 +88,7 @@ static relics_datum check_argument(lua_State *L, const rlua_host_function *funct
         if (!rlua_test(L, index, RLUA_QUERY)) {
             wrong_argument(L, function, index, "a", "query");
         }
-        datum.query = relics_lua_check_query(L, index);
+        datum.query = rlua_check_query(L, index)->core;
         break;
     default:
         if (type != LUA_TUSERDATA || !is_of_class(L, index)) {

@@ -157,6 +157,24 @@ for _, side in ipairs { 1000 * math.sqrt(10), 1000 } do
   }
 end
 
+--- Returns a function that casts rays across a square of points without extents, which they all miss.
+local function misser(size)
+  local points = spatial.points2d(relics.newWorld())
+  for id = 1, size do
+    points:set(id, math.random() * 1000, math.random() * 1000)
+  end
+  return searcher(1000, function(x, y, dx, dy) points:raycast(x, y, x + dx * 1000, y + dy * 1000) end)
+end
+
+rows[#rows + 1] = {
+  name = "ray-miss",
+  unit = "times the cost among 100,000 points as among 10,000, of a long ray that hits none",
+  run = function()
+    local small, large = measure.seconds(misser(10000), misser(100000))
+    return large / small, measure.each(large, SEARCHES)
+  end,
+}
+
 rows[#rows + 1] = {
   name = "circle-huge",
   unit = "times the cost of a circle among 100,000 circles, with 20 huge ones as without",

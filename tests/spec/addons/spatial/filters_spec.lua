@@ -164,6 +164,24 @@ describe("a ray", function()
     assert.is_nil(index:raycast(10.9, 0.9, 12, 2))
   end)
 
+  it("meets the circle and not its bounding box, however long it is", function()
+    for _, length in ipairs { 100, 1e77, 1e78, 1e200, 1e308 } do
+      local hit, fraction = index:raycast(0, 0.6, length, 0.6)
+      assert.equal(row[1], hit)
+      assert.near(9.2, fraction * length, 1e-9)
+      assert.is_nil(index:raycast(10.9, 0.9, length, length))
+    end
+  end)
+
+  it("hits a point that it passes exactly through, far from the origin too", function()
+    for _, far in ipairs { 0, 1e9 + 0.5 } do
+      local points <close> = spatial.points2d(world)
+      points:set(1, far + 3, far + 7)
+      assert.same({ 1, 1 / 3 }, { points:raycast(far, far, far + 9, far + 21) })
+      assert.is_nil(points:raycast(far, far, far + 9, far + 21.001))
+    end
+  end)
+
   it("finds nothing from NaN, and must be finite", function()
     assert.is_nil(index:raycast(0, 0, 0 / 0, 0))
     raises("bad_argument", function() index:raycast(0, 0, math.huge, 0) end, "finite")
@@ -177,7 +195,7 @@ describe("a join", function()
     closed:close()
     raises("bad_argument", function() index:pairsWith(spatial.index3d(world), 1, print) end, "3D")
     raises("bad_argument", function() index:pairsWith(foreign, 1, print) end, "another world")
-    raises("bad_argument", function() index:pairsWith(world, 1, print) end, "spatial index")
+    raises("bad_argument", function() index:pairsWith(world, 1, print) end, "index or a point set")
     raises("closed", function() index:pairsWith(closed, 1, print) end, "point set")
   end)
 
