@@ -9,8 +9,8 @@
 /* Returns the object at `index`, open or closed, or raises. The size is compared first, so that a
  * foreign userdata is never read past its end. */
 static addon_object *check_class(lua_State *L, int index, const addon_class *class) {
-    addon_object *object = lua_touserdata(L, index);
-    if (!object || lua_rawlen(L, index) != class->size || object->class != class) {
+    addon_object *object = addon_test(L, index, class);
+    if (!object) {
         relics_lua_error(L, RELICS_ERR_BAD_ARGUMENT,
                          "expected a %s, got %s (call methods with a colon)", class->name,
                          luaL_typename(L, index));

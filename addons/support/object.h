@@ -50,6 +50,12 @@ static inline void addon_define(lua_State *L, const addon_class *class, const lu
  * `extras` user values after ADDON_USER_VALUE_WORLD. */
 void *addon_new(lua_State *L, const addon_class *class, int world, int extras);
 
+/* Returns the object at `index` if it is of that class, even if it is closed; or else NULL. */
+static inline void *addon_test(lua_State *L, int index, const addon_class *class) {
+    addon_object *object = lua_touserdata(L, index);
+    return object && lua_rawlen(L, index) == class->size && object->class == class ? object : NULL;
+}
+
 /* Returns the object at `index`. Raises unless it is of that class, open and not busy, and its
  * world is open. That stays true only until Lua next allocates or runs. */
 void *addon_check(lua_State *L, int index, const addon_class *class);

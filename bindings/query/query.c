@@ -14,15 +14,6 @@ typedef struct builder {
     relics_sort_key keys[RELICS_MAX_SORT_KEYS + 1]; /* The core refuses the one too many. */
 } builder;
 
-rlua_query *rlua_check_query(lua_State *L, int index) {
-    rlua_query *query = rlua_check(L, index, RLUA_QUERY);
-    rlua_core(L, query->world);
-    if (!query->core) {
-        rlua_error(L, RELICS_ERR_CLOSED, "the query has been finalized");
-    }
-    return query;
-}
-
 relics_query *relics_lua_check_query(lua_State *L, int index) {
     return rlua_check_query(L, index)->core;
 }

@@ -38,19 +38,6 @@ enum {
     RLUA_QUERY_VALUES = RLUA_QUERY_OUTSIDE
 };
 
-/* The userdata of a query. */
-typedef struct rlua_query {
-    uint64_t tag;         /* RLUA_TAG(RLUA_QUERY). */
-    rlua_world *world;    /* Kept alive by a user value. */
-    relics_query *core;   /* Owns one reference; NULL once the userdata is finalized. */
-    uint32_t where_count; /* How many predicates it has. */
-    bool has_sets;        /* It has a withIndex or withoutIndex refinement. */
-    int for_hint;         /* The number of the local that held its last `for` loop, or zero. */
-} rlua_query;
-
-/* The query at `index`. It raises if the query is finalized or its world is closed. */
-rlua_query *rlua_check_query(lua_State *L, int index);
-
 /* Pushes the userdata of a query that has predicates or sets. If that has been collected, it pushes
  * nil and returns false. */
 bool rlua_push_query(lua_State *L, const rlua_query *query);

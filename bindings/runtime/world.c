@@ -161,6 +161,15 @@ void rlua_pace_collector(lua_State *L, rlua_world *world) {
     }
 }
 
+rlua_query *rlua_check_query(lua_State *L, int index) {
+    rlua_query *query = rlua_check(L, index, RLUA_QUERY);
+    rlua_core(L, query->world);
+    if (!query->core) {
+        rlua_error(L, RELICS_ERR_CLOSED, "the query has been finalized");
+    }
+    return query;
+}
+
 void rlua_check_prefab(lua_State *L, const rlua_world *world, const char *name) {
     const relics_world *core = world->core;
     const rl_prefab *prefab;

@@ -115,6 +115,19 @@ void rlua_pace_collector(lua_State *L, rlua_world *world);
 /* Raises unknown_name unless the world has had a prefab of that name. */
 void rlua_check_prefab(lua_State *L, const rlua_world *world, const char *name);
 
+/* The userdata of a query. bindings/query makes it, and host functions can take it. */
+typedef struct rlua_query {
+    uint64_t tag;         /* RLUA_TAG(RLUA_QUERY). */
+    rlua_world *world;    /* Kept alive by a user value. */
+    relics_query *core;   /* Owns one reference; NULL once the userdata is finalized. */
+    uint32_t where_count; /* How many predicates it has. */
+    bool has_sets;        /* It has a withIndex or withoutIndex refinement. */
+    int for_hint;         /* The number of the local that held its last `for` loop, or zero. */
+} rlua_query;
+
+/* The query at `index`. It raises if the query is finalized or its world is closed. */
+rlua_query *rlua_check_query(lua_State *L, int index);
+
 /* handles.c: the userdata of entities. */
 
 /* A handle. Its metatable keeps the world's userdata alive. */

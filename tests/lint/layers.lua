@@ -60,8 +60,6 @@ layers.EXCEPTIONS = {
   ["bindings/runtime/state.c"] = { "luaopen_relics" },
   -- An error about a wrong argument names the argument's component type.
   ["bindings/runtime/errors.c"] = { "bindings/value/value.h", "rlua_role_name" },
-  -- A host function can take a query, as any C function can.
-  ["bindings/runtime/function.c"] = { "relics_lua_check_query" },
   -- A world's userdata gives the core its hooks, and looks after the loops that coroutines have left open.
   ["bindings/runtime/world.c"] = {
     "bindings/query/query.h",
