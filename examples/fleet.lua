@@ -13,7 +13,7 @@ local Tows = relics.relationship("Tows", { fields = { rope = 12 } })
 
 local FLEETS = {
   { name = "North fleet", y = 200, boats = { "Måke", "Terne", "Skarv" } },
-  { name = "South fleet", y = -200, boats = { "Étoile", "順風丸", "Gaviota" } },
+  { name = "South fleet", y = -200, boats = { "Étoile", "Sirène", "Gaviota" } },
 }
 
 local function launch(world)

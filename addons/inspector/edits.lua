@@ -166,7 +166,7 @@ local function editField(world, request)
   if not kind then error(("%s has no field '%s'"):format(T:name(), name), 0) end
   local value
   if kind ~= "any" then
-    value = edits.value(world, T, { [name] = request.text or false }, target)[name]
+    value = edits.value(world, T, { [name] = request.text or error("an edit needs a text", 0) }, target)[name]
   elseif request.path and request.path[1] then
     value = view[name]
     editMember(world, value, request)

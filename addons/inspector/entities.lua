@@ -83,7 +83,8 @@ end
 ---@param request table
 ---@return table
 function entities.list(world, request)
-  local offset, page, total = request.offset or 0, nil, nil
+  local offset = request.offset or 0
+  local page, total
   if request.parent then
     page, total = scan.neighbours(world, entities.find(world, request.parent), relics.ChildOf, true, offset, PAGE)
   else

@@ -47,8 +47,9 @@ end
 ---@return integer?
 function Parser:entity()
   if self:take "[*_]" then return nil end
-  local digits = self:take "#?%d+" or self:fail "an entity's id or *"
-  return entities.find(self.world, math.tointeger(tonumber(digits:match "%d+")) or digits):id()
+  self:take "#"
+  local digits = self:take "%d+" or self:fail "an entity's id or *"
+  return entities.find(self.world, math.tointeger(tonumber(digits)) or digits):id()
 end
 
 --- Reads what follows a relationship's name: `target`, `$this, target` or `source, $this`, and the closing bracket.

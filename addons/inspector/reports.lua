@@ -78,11 +78,12 @@ function routes.points(state, request)
   local world, C, second = state.world, entities.typeOf(request.type), request.x == request.y and 1 or 0
   local total = world:count()
   if total > MAX_POINTS then total = select(2, entities.search(world, { terms = { { type = C } } })) end
-  local stride, pieces, slot, seen = math.max(1, math.ceil(total / MAX_POINTS)), { "" }, 0, 0
+  local stride, pieces, slot, seen = math.ceil(total / MAX_POINTS), { "" }, 0, 0
   repeat
-    pieces[#pieces + 1], seen, slot = scan.points(world, C, request.x, 0, request.y, second, stride, slot, seen)
+    local points, count, following = scan.points(world, C, request.x, 0, request.y, second, stride, slot, seen)
+    pieces[#pieces + 1], seen, slot = points, count, following or slot
     slices.pause()
-  until not slot
+  until not following
   pieces[1] = ("d"):pack(seen)
   return { binary = pieces }
 end

@@ -125,7 +125,7 @@ static int scan_points(lua_State *L) {
     size_t stride = net_check_size(L, 7, INT32_MAX), seen = net_check_size(L, 9, INT32_MAX);
     uint32_t slot = (uint32_t)net_check_size(L, 8, UINT32_MAX), end = relics_slot_limit(world);
     double points[3 * SAMPLED_SLOTS], *next = points;
-    net_expect(L, stride > 0, "a stride above zero");
+    stride = stride ? stride : 1;
     for (int i = 0; i < SAMPLED_SLOTS && slot < end; i++) {
         relics_entity entity = relics_entity_in(world, slot++);
         if (entity && relics_has(world, entity, type) && is_sampled(seen++, stride)) {

@@ -9,23 +9,34 @@ local sampler = {}
 ---@param visit fun(name: string, stats: relics.SystemStats, runs: integer, seconds: number, isNew: boolean)
 ---@return fun()
 function sampler.new(world, visit)
-  local handles, before = {}, {} ---@type table<string, relics.System>, table<string, relics.SystemStats>
-  for _, system in ipairs(world:systems()) do
-    handles[system:name()], before[system:name()] = system, system:stats()
+  local before = setmetatable({}, { __mode = "k" }) ---@type table<relics.System, relics.SystemStats>
+  local systems = world:systems() -- Kept, so that each Lua system has the same handle the next time.
+  for _, system in ipairs(systems) do
+    before[system] = system:stats()
+  end
+  -- A host's system has a new handle each time, but its old handle still finds it. A replaced one's finds nothing.
+  local function byName(handles)
+    local found = {}
+    for _, system in ipairs(handles) do
+      found[system:name()] = system:phase() and before[system]
+    end
+    return found
   end
   return function()
-    local oldHandles, oldStats = handles, before
-    handles, before = {}, {}
-    for _, system in ipairs(world:systems()) do
-      local name, stats = system:name(), system:stats()
-      local last = oldStats[name]
-      handles[name], before[name] = system, stats
-      -- A host's system has a new handle each time, but its old handle still finds it. A replaced one finds nothing.
-      if last and last.runs <= stats.runs and (oldHandles[name] == system or oldHandles[name]:phase()) then
+    local previous, named = systems, nil
+    systems = world:systems()
+    for _, system in ipairs(systems) do
+      local name, stats, last = system:name(), system:stats(), before[system]
+      if not last then
+        named = named or byName(previous)
+        last = named[name]
+      end
+      if last and last.runs <= stats.runs then
         visit(name, stats, stats.runs - last.runs, stats.totalSeconds - last.totalSeconds, false)
       else
         visit(name, stats, stats.runs, stats.totalSeconds, true)
       end
+      before[system] = stats
     end
   end
 end

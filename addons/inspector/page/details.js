@@ -13,7 +13,7 @@ function partEditor(id, first) {
   const remove = html("button", { class: "remove", "aria-label": `Remove ${first.type}` }, "×");
   remove.onclick = () => command("remove", address);
   const [heading, fields] = [html("h3"), html("div")];
-  const shared = first.shared && html("p", { class: "hint" }, "Shared: an edit reaches all that share this value.");
+  const shared = first.shared && html("p", { class: "hint" }, "Shared: an edit reaches all who share it.");
   const editor = html("div", { class: "part" }, html("div", { class: "title" }, heading, remove), shared, fields);
   const unfolded = (details.unfolded[first.key] ??= Object.create(null));
   editor.update = (part) => {
@@ -92,7 +92,7 @@ function showEntity({ id, entity }) {
   details.seen = entity ? id : details.seen;
   $("actions").hidden = $("family").hidden = $("add-form").hidden = !entity;
   const title = entity ? nameOf(entity.summary) : id ? `${id}` : "No entity";
-  morph($("selected"), [new Text(title), entity && disabledBadge(entity.summary)].filter(Boolean));
+  morph($("selected"), [entity && disabledBadge(entity.summary), new Text(title)].filter(Boolean));
   $("selected").title = title;
   reconcile(
     $("part-editors"),

@@ -20,8 +20,8 @@ function entityRow(entity, depth, folds) {
     "button",
     { class: "name", "data-id": entity.id },
     html("b", {}, `${entity.id} `),
-    captionOf(entity),
     disabledBadge(entity),
+    captionOf(entity),
     quiet(` ${entity.components.join(", ")}`),
   );
   return html(

@@ -66,7 +66,7 @@ function showResults({ page, offset = 0, note, refused = false }) {
     html(
       "tr",
       { class: entity.id === ui.selected && "chosen" },
-      html("td", {}, entityLink(entity), disabledBadge(entity)),
+      html("td", {}, disabledBadge(entity), entityLink(entity)),
       ...cells.map((cell, i) => resultCell(cell, page.columns[i])),
     );
   morph($("result-headings"), page ? [resultHeadings(page)] : []);

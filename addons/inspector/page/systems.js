@@ -9,7 +9,7 @@ const SYSTEM_COLUMNS = [
   ["mean", "Mean", "Wall time of a run in the last 120 ticks", true],
   ["rows", "Rows", "In the last run", true],
   ["tier", "Tier", "What ran most of the rows"],
-  ["exits", "Exits", "Rows that left for the interpreter, since the system was loaded"],
+  ["exits", "Exits and errors", "Rows that left for the interpreter, since the system was loaded"],
 ];
 
 // Draws a system's times in the last 120 ticks, the newest on the right. They are in tenths of a microsecond.

@@ -66,7 +66,7 @@ def resource(name):
 
 def select(page, id):
     page.value(f"location.hash = 'entity={id}'")
-    page.wait(f"{page.find('#selected')}.textContent.split(' ')[0] == '{id}'")
+    page.wait(f"{page.find('#selected')}.title.split(' ')[0] == '{id}'")
 
 
 def column(number):
