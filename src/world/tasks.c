@@ -2,8 +2,7 @@
  *
  * A task runs as a system does: in a scope that is flushed when it waits, with its failure going to
  * the error handler. It waits in the queue of timers, at an infinite time if it waits for an event.
- * It is then also in the ring of that event's type, which a delivery goes round after the event's
- * observers. */
+ * It is then also among the listeners of that event's type, which come after its observers. */
 #include "src/world/change.h"
 
 #include <math.h>
@@ -11,25 +10,43 @@
 /* The most times that a task resumes in one tick, when its waits are shorter than the tick. */
 enum { MAX_RESUMES = 1000 };
 
-/* The task after this one in its ring, or NULL if it is the last. */
-static rl_task *next_listener(const rl_task *task) {
-    return task->next == task->world->tasks.rings.items[task->awaited->id] ? NULL : task->next;
+static rl_task **ring_of(const rl_task *task) {
+    rl_listeners *rings = &task->world->tasks.rings.items[task->awaited->id];
+    return task->is_late ? &rings->late : &rings->ready;
+}
+
+/* Puts a task last in a ring of a type's listeners. */
+static void start_listening(rl_task *task, const relics_type *type, bool is_late) {
+    task->awaited = type;
+    task->is_late = is_late;
+    rl_task **first = ring_of(task);
+    task->next = *first ? *first : task;
+    task->previous = *first ? (*first)->previous : task;
+    task->previous->next = task->next->previous = task;
+    *first = task->next;
+    task->world->tasks.listeners++;
 }
 
 static void stop_listening(rl_task *task) {
-    rl_tasks *tasks = &task->world->tasks;
     if (!task->awaited) {
         return;
     }
-    if (tasks->next_listener == task) {
-        tasks->next_listener = next_listener(task);
+    rl_task **first = ring_of(task);
+    if (*first == task) {
+        *first = task->next == task ? NULL : task->next;
     }
-    rl_task **first = &tasks->rings.items[task->awaited->id];
-    *first = *first == task ? next_listener(task) : *first;
     task->previous->next = task->next;
     task->next->previous = task->previous;
     task->awaited = NULL;
-    tasks->listeners--;
+    task->world->tasks.listeners--;
+}
+
+/* Makes ready the late listeners of a type that began to wait before the clock `order`. */
+static void admit_listeners(rl_tasks *tasks, const relics_type *type, uint64_t order) {
+    for (rl_task *task; (task = tasks->rings.items[type->id].late) && task->since < order;) {
+        stop_listening(task);
+        start_listening(task, type, false);
+    }
 }
 
 /* The caller has taken the task out of the queue. */
@@ -100,7 +117,7 @@ void rl_task_wait(rl_task *task, double seconds) {
     task->is_timed = seconds > 0;
     double due = task->is_timed ? rl_time_after(task->base, seconds) : timers->now;
     /* Only a task that this tick has woken, and that is still behind, may resume in it again. */
-    bool catches_up = task->is_timed && task->catch_ups && due <= timers->now + RL_TIME_TOLERANCE;
+    bool catches_up = task->is_timed && task->catch_ups && rl_time_has_come(timers, due);
     task->catch_ups = catches_up ? task->catch_ups : 0;
     rl_timers_move(timers, &task->timer, due, catches_up || !timers->firing);
 }
@@ -110,15 +127,16 @@ bool rl_task_wait_for(rl_task *task, const relics_type *type) {
     if (!RL_EXTEND(&world->heap, world->tasks.rings, type->id + 1)) {
         return false;
     }
-    rl_task **first = &world->tasks.rings.items[type->id];
-    task->next = *first ? *first : task;
-    task->previous = *first ? (*first)->previous : task;
-    task->previous->next = task->next->previous = task;
-    *first = task->next;
-    task->awaited = type;
-    task->since = task->since ? task->since : world->clock;
+    /* A task that an event has resumed listens on from that event, and so misses none that are
+     * queued. Any other has no `since` yet. */
+    bool is_late = !task->since;
+    if (is_late) {
+        task->since = world->clock;
+    } else {
+        admit_listeners(&world->tasks, type, task->since);
+    }
+    start_listening(task, type, is_late);
     task->catch_ups = 0;
-    world->tasks.listeners++;
     return true;
 }
 
@@ -152,16 +170,28 @@ relics_status rl_task_wake(rl_task *task) {
     return run(task, NULL);
 }
 
-relics_status rl_tasks_offer(relics_world *world, const relics_notice *event, uint64_t order) {
-    rl_task *task = world->tasks.next_listener;
-    world->tasks.next_listener = next_listener(task);
-    if (order <= task->since || task->muted || task->running || rl_task_is_done(task)) {
+rl_task *rl_next_listener(rl_tasks *tasks, const relics_type *type, uint64_t order) {
+    if (!rl_has_listeners(tasks, type)) {
+        return NULL;
+    }
+    admit_listeners(tasks, type, order);
+    rl_task *task = tasks->rings.items[type->id].ready;
+    return task && task->since < order ? task : NULL;
+}
+
+relics_status rl_task_offer(rl_task *task, const relics_notice *event, uint64_t order) {
+    relics_world *world = task->world;
+    stop_listening(task);
+    task->since = order;
+    if (rl_task_is_done(task)) {
+        rl_task_abandon(task);
         return RELICS_OK;
     }
-    /* Its next wait for an event begins here, and so misses none of those that are queued. */
-    task->since = order;
+    if (task->muted || task->running) {
+        start_listening(task, event->type, false);
+        return RELICS_OK;
+    }
     task->base = world->timers.now;
-    stop_listening(task);
     world->tasks.listeners++; /* So those that it emits itself are queued too. */
     relics_status status = run(task, event);
     world->tasks.listeners--;

@@ -11,6 +11,9 @@
 /* Times closer than this many seconds are equal, so that ten ticks of 0.1 make a second. */
 #define RL_TIME_TOLERANCE 1e-9
 
+/* The most seconds by which the sum of a world's ticks is taken to have drifted. */
+#define RL_MAX_TIME_DRIFT 1e-4
+
 /* The highest id of a timer. JSON can hold every integer up to it. */
 #define RL_MAX_TIMER_ID (UINT64_C(1) << 53)
 
@@ -60,21 +63,28 @@ struct rl_task {
     uint64_t born;              /* The `order` that it began with. */
     double base;                /* The time from which its next wait counts. */
     const relics_type *awaited; /* The type of event that it waits for, or NULL. */
-    rl_task *previous, *next;   /* Its neighbours in the ring of tasks that wait for that type. */
+    rl_task *previous, *next;   /* Its neighbours in its ring of that type's listeners. */
     uint64_t since;             /* It hears only events that were emitted after this clock. */
     uint32_t catch_ups;         /* How many more times it may resume in this tick. */
+    bool is_late;               /* Its ring is `late`, and not `ready`. */
     bool is_timed;              /* It waits for a time of its own, and not just for a tick. */
     bool running;               /* Its `resume` is in progress. */
     bool muted;                 /* It hears no events, while its script is being replaced. */
     bool done;                  /* It has ended or been cancelled. */
 };
 
+/* The tasks that wait for one type of event, in two rings. Each is in the order of `since`, so a
+ * delivery never has to pass over a task that began to wait after its event was emitted. */
+typedef struct rl_listeners {
+    rl_task *ready; /* Those that will hear the next event to be delivered. */
+    rl_task *late;  /* Those that may have begun to wait after it was emitted. */
+} rl_listeners;
+
 /* A world's tasks. */
 typedef struct rl_tasks {
-    RL_VEC(rl_task *) rings; /* By type id, the task that has waited longest for such an event. */
-    size_t count;            /* How many tasks have not been released. */
-    size_t listeners;        /* How many of them wait for an event, or are hearing one. */
-    rl_task *next_listener;  /* In a delivery, the next to be offered the event. */
+    RL_VEC(rl_listeners) rings; /* By type id. */
+    size_t count;               /* How many tasks have not been released. */
+    size_t listeners;           /* How many of them wait for an event, or are hearing one. */
 } rl_tasks;
 
 /* timer_queue.c: the order of the entries, and their owners. */
@@ -102,9 +112,17 @@ static inline bool rl_timer_is_earlier(const rl_timer *a, const rl_timer *b) {
     return a->due < b->due || (a->due == b->due && a->order < b->order);
 }
 
+/* Whether the time has reached `due`. Each tick rounds the sum by up to 2^-53 of it, so the drift
+ * grows with the square of the time. The factor allows for 900 ticks a second. */
+static inline bool rl_time_has_come(const rl_timers *timers, double due) {
+    double drift = 1e-13 * timers->now * timers->now;
+    return due - timers->now <=
+           RL_TIME_TOLERANCE + (drift < RL_MAX_TIME_DRIFT ? drift : RL_MAX_TIME_DRIFT);
+}
+
 /* Whether the time of the earliest admitted entry has come. */
 static inline bool rl_timer_is_due(const rl_timers *timers) {
-    return timers->admitted && timers->queue.items[0]->due <= timers->now + RL_TIME_TOLERANCE;
+    return timers->admitted && rl_time_has_come(timers, timers->queue.items[0]->due);
 }
 
 /* timers.c */
@@ -169,13 +187,17 @@ void rl_task_abandon(rl_task *task);
 /* Resumes a task whose time has come. */
 relics_status rl_task_wake(rl_task *task);
 
-/* Offers an event that was emitted at the clock `order` to `world->tasks.next_listener`, and moves
- * that on to the next task that waits for the event's type, or to NULL. */
-relics_status rl_tasks_offer(relics_world *world, const relics_notice *event, uint64_t order);
+/* Returns the next task that has yet to be offered the event of a type that was emitted at the
+ * clock `order`, or NULL. Events must be asked about in the order of their clocks. */
+rl_task *rl_next_listener(rl_tasks *tasks, const relics_type *type, uint64_t order);
 
-/* The task that has waited longest for an event of a type, or NULL. */
-static inline rl_task *rl_first_listener(const rl_tasks *tasks, const relics_type *type) {
-    return type->id < tasks->rings.count ? tasks->rings.items[type->id] : NULL;
+/* Offers that event to that task. */
+relics_status rl_task_offer(rl_task *task, const relics_notice *event, uint64_t order);
+
+/* Whether any task waits for an event of a type. */
+static inline bool rl_has_listeners(const rl_tasks *tasks, const relics_type *type) {
+    return type->id < tasks->rings.count &&
+           (tasks->rings.items[type->id].ready || tasks->rings.items[type->id].late);
 }
 
 /* Releases every task in a set of timers, without running it. */

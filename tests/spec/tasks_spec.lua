@@ -211,6 +211,42 @@ describe("waitFor", function()
     assert.equal("2", said())
   end)
 
+  it("keeps the order of waiting between tasks that begin to wait in and outside a commit", function()
+    repeater("first", nil, waitFor, Ping)
+    world:start(function()
+      waitFor(Pong)
+      say("second" .. waitFor(Ping).n)
+    end)
+    world:defer(function()
+      world:emit(Pong)
+      world:emit(Ping { n = 1 })
+      repeater("late", nil, waitFor, Ping)
+      world:emit(Ping { n = 2 })
+    end)
+    assert.equal("first second1 first late", said())
+  end)
+
+  it("takes none of a commit's work for tasks that began to wait after its events, or have lost their owner", function()
+    local function listen() say(waitFor(Ping).n) end
+    local owner = world:spawn()
+    for _ = 1, 1500 do
+      world:start(listen, owner)
+    end
+    world:observe(Pong, function()
+      owner:despawn()
+      for _ = 1, 1500 do
+        world:emit(Ping { n = 1 })
+      end
+      for _ = 1, 1500 do
+        world:start(listen)
+      end
+    end)
+    world:emit(Pong)
+    assert.equal("", said())
+    world:emit(Ping { n = 2 })
+    assert.equal(("2"):rep(1500, " "), said())
+  end)
+
   it("gives the handle of an entity that has died", function()
     local dead = world:spawn()
     dead:despawn()

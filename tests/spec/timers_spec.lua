@@ -67,6 +67,23 @@ describe("the cap on fixed steps", function()
 end)
 
 describe("a timer", function()
+  it("keeps to its tick after hours of play, though the sum of the ticks drifts", function()
+    for _, start in ipairs { 4400, 36000, 1e6 } do
+      for _, rate in ipairs { 50, 60, 144 } do
+        tick(start - world:time() % start)
+        local ticks = 0
+        world:after(100, Ring { n = 1 })
+        local task = world:start(function() relics.wait(100) end)
+        repeat
+          ticks = ticks + 1
+        until tick(1 / rate)[1] or task:done()
+        assert.same({ 100 * rate, { 1 }, true }, { ticks, heard, task:done() })
+      end
+    end
+    world:after(1, Ring { n = 1 })
+    assert.same({}, tick(0.999))
+  end)
+
   it("fires once, before the systems of the first tick that reaches its time", function()
     world:system("first", { phase = "preUpdate", run = function() heard[#heard + 1] = "system" end })
     world:after(1, Ring { n = 1 })

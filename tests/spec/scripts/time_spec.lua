@@ -34,6 +34,20 @@ describe("a reload", function()
     assert.same({ "old heard", 2 }, { project:tick(), world:stats().tasks })
   end)
 
+  it("closes the tasks of a version that goes or is refused, with its clean-ups", function()
+    local function guarded(word)
+      local text = "world:start(function() local _ <close> = setmetatable({}, { __close = speaker %q }) %s end) "
+      return text:format(word, "relics.wait(9)")
+    end
+    project:use(guarded "old")
+    project:refuse({ "oops" }, guarded "refused" .. "error 'oops'")
+    assert.same({ "refused", 1 }, { project:said(), world:stats().tasks })
+    project:reload(guarded "new")
+    assert.same({ "old", 1 }, { project:said(), world:stats().tasks })
+    world:unuse(project:path "game")
+    assert.same({ "new", 0 }, { project:said(), world:stats().tasks })
+  end)
+
   describe("that changes an event", function()
     local BODY = "world:observe(E, function(e) say(tostring(e)) end) "
 
