@@ -281,11 +281,9 @@ static RL_INLINE void call_observers(delivery *run, const rl_observer_link *link
 static RL_NOINLINE void resume_tasks(delivery *run, const rl_queued_event *queued) {
     relics_world *world = run->world;
     relics_notice notice = to_notice(&world->observers.delivering, queued);
-    world->tasks.next_listener = rl_first_listener(&world->tasks, queued->type);
-    while (world->tasks.next_listener) {
+    for (rl_task *task; (task = rl_next_listener(&world->tasks, queued->type, queued->order));) {
         close_observer(world, NULL);
-        rl_failure_keep(world, &run->commit->failure,
-                        rl_tasks_offer(world, &notice, queued->order));
+        rl_failure_keep(world, &run->commit->failure, rl_task_offer(task, &notice, queued->order));
         count_call(run);
     }
 }
@@ -318,7 +316,7 @@ const void *rl_events_advance(relics_world *world) {
     const rl_queued_event *next = all->current + 1;
     if (next == run->end || next->type != run->notice.type || next->attachment ||
         all->of_types.items[next->type->id].lists[RL_SUBJECT].count != 1 ||
-        (world->tasks.listeners && rl_first_listener(&world->tasks, next->type))) {
+        (world->tasks.listeners && rl_has_listeners(&world->tasks, next->type))) {
         return NULL;
     }
     count_call(run);

@@ -162,6 +162,22 @@ static void an_endless_task_ends_in_limit(void **state) {
     }
 }
 
+static void unloading_frees_what_a_waiting_task_holds(void **state) {
+    (void)state;
+    host h;
+    open_host(&h, ALL_OPTIONS, 4 << 20);
+    assert_ok(use(&h, "mod.lua",
+                  "return function(world) world:start(function() "
+                  "  local wait, list = require('relics').wait, nil "
+                  "  local function fill() while true do list = { list, 1, 2, 3, 4, 5 } end end "
+                  "  wait() pcall(fill) wait(9) "
+                  "end) end"));
+    assert_ok(tick(&h));
+    assert_ok(relics_lua_unuse(h.L, h.world, "mod.lua"));
+    assert_ok(use(&h, "mod.lua", "local _ = ('x'):rep(1 << 20) return function() end"));
+    replace_and_close(&h);
+}
+
 static void a_huge_new_table_ends_in_limit(void **state) {
     (void)state;
     if (LUA_VERSION_NUM < 505) {
@@ -226,6 +242,7 @@ int main(void) {
         cmocka_unit_test(a_leak_ends_in_no_memory),
         cmocka_unit_test(a_loop_in_a_loop_ends_in_limit),
         cmocka_unit_test(an_endless_task_ends_in_limit),
+        cmocka_unit_test(unloading_frees_what_a_waiting_task_holds),
         cmocka_unit_test(a_huge_new_table_ends_in_limit),
         cmocka_unit_test(a_coroutine_cannot_close_itself_inside_a_loop),
         cmocka_unit_test(a_commit_that_has_no_room_discards_its_spawns),

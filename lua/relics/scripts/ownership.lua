@@ -1,6 +1,6 @@
---- Records which script owns each of a world's systems, phases, observers, tasks, prefabs and indexes, and detaches them for a
---- reload. The methods that register them are wrapped, so that a script also owns what is registered by the modules and
---- addons that it calls.
+--- Records which script owns each of a world's systems, phases, observers, tasks, prefabs and indexes, and detaches
+--- them for a reload. The methods that register them are wrapped, so that a script also owns what is registered by the
+--- modules and addons that it calls.
 local core = require "relics.scripts.core"
 local native = require "relics.native"
 
@@ -72,7 +72,9 @@ function ownership.stateOf(world)
     -- `world:start` calls this. If the load fails, its checkpoint takes the task back.
     function private.adoptTask(task)
       local script = state.transaction and state.transaction.loading
-      if script then table.insert(script.tasks, task) end
+      if not script then return end
+      table.insert(script.tasks, task)
+      table.insert(script.cleanups, function() task:cancel() end) -- That frees its coroutine before the next tick.
     end
     private.scripts = state
   end
@@ -121,7 +123,10 @@ end
 ---@param transaction relics.scripts.Transaction
 ---@param task relics.Task
 local function detachTask(transaction, task)
-  transaction:log { undo = function() native.muteTask(task, false) end, finish = function() native.abandonTask(task) end }
+  transaction:log {
+    undo = function() native.muteTask(task, false) end,
+    finish = function() native.abandonTask(task) end,
+  }
   native.muteTask(task, true)
 end
 
