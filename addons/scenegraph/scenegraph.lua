@@ -234,6 +234,7 @@ end
 ---@param parent? relics.Entity
 ---@param options? { keepWorld?: boolean }
 function Scene:reparent(node, parent, options)
+  if type(options) ~= "table" then options = nil end -- A surplus argument is ignored.
   support.checkOptions(options, "reparent", "keepWorld")
   local keepWorld = options and options.keepWorld
   if keepWorld ~= nil and type(keepWorld) ~= "boolean" then

@@ -68,7 +68,7 @@ static int set_members(lua_State *L) {
 
 static int set_count(lua_State *L) {
     spatial_set *set = check_set(L);
-    if (!lua_isnoneornil(L, 2)) {
+    if (spatial_has_filter(L, 2)) {
         spatial_push_region(L, set, NULL, 2);
         lua_pushinteger(L, (lua_Integer)lua_rawlen(L, -1));
         return 1;

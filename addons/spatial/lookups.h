@@ -79,6 +79,13 @@ typedef struct spatial_filter {
     spatial_sieve sieve; /* Has the query, if that has no callbacks. */
 } spatial_filter;
 
+/* Returns whether an argument is meant as a filter. A number or a boolean is not: it is ignored, as
+ * a surplus result of the call that gave the arguments before it. */
+static inline bool spatial_has_filter(lua_State *L, int argument) {
+    int type = lua_type(L, argument);
+    return type > LUA_TNIL && type != LUA_TNUMBER && type != LUA_TBOOLEAN;
+}
+
 /* The slow path of spatial_check_filter(). */
 void spatial_read_filter(lua_State *L, const spatial_set *set, int argument, spatial_filter *out);
 
@@ -86,7 +93,7 @@ void spatial_read_filter(lua_State *L, const spatial_set *set, int argument, spa
 static inline spatial_filter spatial_check_filter(lua_State *L, const spatial_set *set,
                                                   int argument) {
     spatial_filter filter = {0};
-    if (!lua_isnoneornil(L, argument)) {
+    if (spatial_has_filter(L, argument)) {
         spatial_read_filter(L, set, argument, &filter);
     }
     return filter;

@@ -202,11 +202,11 @@ static int visit_pairs(lua_State *L) {
         lua_newuserdatauv(L, size + size / 8, 0);
     }
     batch.world = set->object.world;
-    if (!lua_isnil(L, FILTER)) {
+    if (spatial_has_filter(L, FILTER)) {
         apply_filter(&batch, 0, SET);
-    }
-    if (!lua_isnil(L, FILTER) && other) {
-        apply_filter(&batch, batch.second_root, OTHER);
+        if (other) {
+            apply_filter(&batch, batch.second_root, OTHER);
+        }
     }
     bool is_plain = !other && !batch.copy.has_extents && batch.width == ROW_WIDTH;
     relics_status status =

@@ -132,7 +132,7 @@ static void push_hits(lua_State *L, spatial_set *set, const uint32_t *indices, s
 void spatial_push_region(lua_State *L, spatial_set *set, const spatial_region *region, int filter) {
     int top = lua_gettop(L);
     spatial_filter test;
-    bool has_filter = filter <= top && !lua_isnil(L, filter);
+    bool has_filter = filter <= top && spatial_has_filter(L, filter);
     if (has_filter) {
         test = spatial_check_filter(L, set, filter);
     }

@@ -217,6 +217,7 @@ end
 ---@param options relics.spatial.PointOptions?
 ---@param axes integer
 local function newPoints(world, options, axes)
+  if type(options) ~= "table" then options = nil end -- A surplus argument is ignored.
   support.checkOptions(options, ("spatial.points%dd"):format(axes), "extent")
   local extent = options and options.extent
   local sizes = extent == nil and 0 or extent == "radius" and 1 or extent == "bounds" and axes

@@ -209,6 +209,12 @@ describe("reparent with keepWorld", function()
     near({ 22, 1, 0, 1, 1 }, poseOf(crate))
   end)
 
+  it("is not what a surplus argument is taken for", function()
+    local node = scene:node "node"
+    scene:reparent(node, scene:node("parent", nil, { position = { 5, 0, 0 } }), 1)
+    near({ 5, 0, 0 }, (scene:worldTransform(node)))
+  end)
+
   it("changes nothing when it is refused", function()
     local node, flat = scene:node "node", scene:node("flat", nil, { scale = { 1, 0, 1 } })
     local entity = world:spawn(Placed(1, 2))

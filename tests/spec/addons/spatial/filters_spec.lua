@@ -56,6 +56,19 @@ describe("a filter", function()
     end, "closed")
   end)
 
+  it("is not what a surplus number or boolean is taken for", function()
+    for _, surplus in ipairs { 7, true, false } do
+      assert.same(row, index:circle(0, 0, math.huge, surplus))
+      assert.same(row, index:region(spatial.Circle(0, 0, math.huge), surplus))
+      assert.same({ row[1] }, (index:nearest(0, 0, 1, 100, surplus)))
+      assert.equal(#row, index:count(surplus))
+      local visited = 0
+      index:pairs(math.huge, function() visited = visited + 1 end, surplus)
+      assert.equal(#row * (#row - 1) // 2, visited)
+      assert.equal(0, spatial.points2d(world, surplus):count())
+    end
+  end)
+
   it("must be a function, or a query of an index's world", function()
     local foreign, points = relics.newWorld():query(At), spatial.points2d(world)
     raises("bad_argument", function() index:circle(0, 0, 1, "Enemy") end, "a query or a function")
