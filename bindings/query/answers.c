@@ -33,13 +33,13 @@ static uint32_t check_variable(lua_State *L, const relics_pattern *pattern) {
         rlua_error(L, RELICS_ERR_BAD_ARGUMENT, "a bound variable must be named, got the key %s",
                    rlua_describe(L, -2));
     }
-    rl_nearest nearest = {.wrong = lua_tostring(L, -2)};
-    for (uint32_t i = 0; i < pattern->variable_count; i++) {
-        const relics_string *name = pattern->operands[i].name;
-        if (name->length == lua_rawlen(L, -2) && !strcmp(name->text, nearest.wrong)) {
-            return i;
-        }
+    size_t length;
+    const char *name = lua_tolstring(L, -2, &length);
+    uint32_t variable = rl_pattern_find_variable(pattern, name, length);
+    if (variable < pattern->variable_count) {
+        return variable;
     }
+    rl_nearest nearest = {.wrong = name};
     for (uint32_t i = 0; i < pattern->variable_count; i++) {
         rl_nearest_offer(&nearest, pattern->operands[i].name->text);
     }
@@ -47,8 +47,20 @@ static uint32_t check_variable(lua_State *L, const relics_pattern *pattern) {
                                   NULL, &nearest));
 }
 
+rl_join *rlua_create_join(lua_State *L, int index, rl_join_goal goal) {
+    relics_pattern *core = ((const rlua_pattern *)lua_touserdata(L, index))->core;
+    rl_join *join = rl_join_create(core, goal);
+    for (uint32_t i = core->variable_count; join && i < core->operand_count; i++) {
+        lua_getiuservalue(L, index, RLUA_PATTERN_CONSTANTS);
+        lua_rawgeti(L, -1, i - core->variable_count + 1);
+        rl_join_give(join, i, ((const rlua_entity *)lua_touserdata(L, -1))->live_id);
+        lua_pop(L, 2);
+    }
+    return join;
+}
+
 /* Gives a loop its join, for the pattern at stack index 1 and the bound variables at 2. */
-static void begin_join(lua_State *L, rlua_loop *loop, bool current) {
+static void begin_join(lua_State *L, rlua_loop *loop, rl_join_goal goal) {
     const rlua_pattern *pattern = rlua_check_pattern(L, 1);
     relics_pattern *core = pattern->core;
     if (!lua_isnil(L, 2) && !lua_istable(L, 2)) {
@@ -56,16 +68,10 @@ static void begin_join(lua_State *L, rlua_loop *loop, bool current) {
     }
     loop->world = pattern->world;
     loop->has_predicates = pattern->where_count != 0;
-    loop->join = rl_join_create(core, current);
+    loop->join = rlua_create_join(L, 1, goal);
     if (!loop->join) {
         rlua_raise(L, rl_no_memory(core->world->registry));
     }
-    lua_getiuservalue(L, 1, RLUA_PATTERN_CONSTANTS);
-    for (uint32_t i = core->variable_count; i < core->operand_count; i++, lua_pop(L, 1)) {
-        lua_rawgeti(L, -1, i - core->variable_count + 1);
-        rl_join_give(loop->join, i, ((const rlua_entity *)lua_touserdata(L, -1))->live_id);
-    }
-    lua_pop(L, 1);
     if (lua_isnil(L, 2)) {
         return;
     }
@@ -73,31 +79,41 @@ static void begin_join(lua_State *L, rlua_loop *loop, bool current) {
         uint32_t variable = check_variable(L, core);
         if (!rlua_test(L, -1, RLUA_ENTITY)) {
             rlua_error(L, RELICS_ERR_BAD_ARGUMENT, "'%s' must be bound to an entity, got %s",
-                       lua_tostring(L, -2), rlua_describe(L, -1));
+                       relics_pattern_variable(core, variable), rlua_describe(L, -1));
         }
         rl_join_give(loop->join, variable, rlua_check_entity_of(L, -1, loop->world)->live_id);
     }
 }
 
-/* Pushes the entities of the join's answer, and returns their number. `handles` is the index of the
- * world's Lua table of handles. */
-static int push_answer(lua_State *L, const rlua_loop *loop, int handles) {
+/* The slow path of push_answer(), from variable number `first` on. It works on a copy, since making
+ * a handle can run a finalizer. */
+static RL_NOINLINE int push_new_handles(lua_State *L, const rlua_loop *loop, int first) {
     relics_entity answer[RELICS_MAX_VARIABLES];
     int count = (int)loop->join->pattern->variable_count;
-    for (int i = 0; i < count; i++) {
-        answer[i] = loop->join->values[i];
-    }
-    if (RL_UNLIKELY(count > LUA_MINSTACK / 4)) {
-        luaL_checkstack(L, 2 * count + LUA_MINSTACK, NULL);
-    }
-    for (int i = 0; i < count; i++) {
-        /* Unless the world is locked, a finalizer may have given the slot to another entity. */
-        if (lua_rawgeti(L, handles, relics_slot_of(answer[i])) == LUA_TNIL || !loop->locked) {
-            lua_pop(L, 1);
-            rlua_push_handle(L, loop->world, answer[i]);
-        }
+    memcpy(answer, loop->join->values, (size_t)count * sizeof *answer);
+    luaL_checkstack(L, 2 * count + LUA_MINSTACK, NULL);
+    for (int i = first; i < count; i++) {
+        rlua_push_handle(L, loop->world, answer[i]);
     }
     return count;
+}
+
+/* Pushes the entities of the join's answer, and returns their number. `handles` is the index of the
+ * world's Lua table of handles. */
+static RL_INLINE int push_answer(lua_State *L, const rlua_loop *loop, int handles) {
+    const relics_entity *values = loop->join->values;
+    int count = (int)loop->join->pattern->variable_count, pushed = 0;
+    if (RL_UNLIKELY(count > LUA_MINSTACK / 4)) {
+        return push_new_handles(L, loop, 0);
+    }
+    /* Unless the world is locked, a finalizer may have given a slot to another entity. */
+    for (; loop->locked && pushed < count; pushed++) {
+        if (lua_rawgeti(L, handles, relics_slot_of(values[pushed])) == LUA_TNIL) {
+            lua_pop(L, 1);
+            break;
+        }
+    }
+    return pushed == count ? count : push_new_handles(L, loop, pushed);
 }
 
 /* Whether the `count` entities on top of the stack pass the list of predicates at `where`. */
@@ -116,7 +132,7 @@ static bool passes_predicates(lua_State *L, int where, int count) {
 }
 
 /* Runs the join to its next answer, whatever the predicates say; false at the end. */
-static bool find_answer(lua_State *L, rlua_loop *loop) {
+static RL_INLINE bool find_answer(lua_State *L, rlua_loop *loop) {
     while (loop->join) {
         if (RL_UNLIKELY(!rlua_is_open(loop->world))) {
             rlua_core(L, loop->world);
@@ -143,7 +159,7 @@ static bool find_answer(lua_State *L, rlua_loop *loop) {
 
 /* Pushes the next answer that passes the predicates at `where`, and returns how many values that
  * is; zero at the end. An answer that has no variables is `true`. */
-static int push_next(lua_State *L, rlua_loop *loop, int where, int handles) {
+static RL_INLINE int push_next(lua_State *L, rlua_loop *loop, int where, int handles) {
     while (find_answer(L, loop)) {
         int count = push_answer(L, loop, handles);
         if (!loop->has_predicates || passes_predicates(L, where, count)) {
@@ -187,7 +203,7 @@ static int pattern_iter(lua_State *L) {
     loop->world = world;
     lua_pushvalue(L, 1);
     lua_setiuservalue(L, 3, RLUA_LOOP_QUERY);
-    begin_join(L, loop, true);
+    begin_join(L, loop, RL_JOIN_EACH);
     if (loop->join->bound) {
         rlua_loop_hold_ids(L, loop, 3);
     }
@@ -205,8 +221,9 @@ static int pattern_iter(lua_State *L) {
 /* The stack of a locked search, after the pattern and the bound variables. */
 enum { WHERE = 3, HANDLES };
 
-static void begin_search(lua_State *L, rlua_loop *loop, bool current) {
-    begin_join(L, loop, current);
+/* Predicates must see the answers one by one, so with any the join has the second goal. */
+static void begin_search(lua_State *L, rlua_loop *loop, rl_join_goal goal, rl_join_goal filtered) {
+    begin_join(L, loop, rlua_check_pattern(L, 1)->where_count ? filtered : goal);
     lua_getiuservalue(L, 1, RLUA_PATTERN_WHERE);
     rlua_push_from(L, loop->world->ref_stack, RLUA_WORLD_HANDLES);
     if (loop->has_predicates) {
@@ -217,18 +234,17 @@ static void begin_search(lua_State *L, rlua_loop *loop, bool current) {
 static void count_answers(lua_State *L, void *argument) {
     rlua_loop *loop = argument;
     lua_Integer count = 0;
-    begin_search(L, loop, false);
-    for (; loop->has_predicates ? push_next(L, loop, WHERE, HANDLES) != 0 : find_answer(L, loop);
-         count++) {
+    begin_search(L, loop, RL_JOIN_COUNT, RL_JOIN_COMMITTED);
+    for (; push_next(L, loop, WHERE, HANDLES); count++) {
         lua_settop(L, HANDLES);
     }
     lua_settop(L, 0);
-    lua_pushinteger(L, count);
+    lua_pushinteger(L, loop->has_predicates ? count : (lua_Integer)loop->join->count);
 }
 
 static void find_first(lua_State *L, void *argument) {
     rlua_loop *loop = argument;
-    begin_search(L, loop, true);
+    begin_search(L, loop, RL_JOIN_FIRST, RL_JOIN_EACH);
     if (!push_next(L, loop, WHERE, HANDLES)) {
         lua_pushnil(L);
     }

@@ -178,7 +178,7 @@ void rlua_loop_end(rlua_loop *loop, bool failed) {
     }
     loop->has_cursors = false;
     if (loop->join) {
-        rl_join_free(loop->join);
+        rl_join_release(loop->join);
         loop->join = NULL;
     }
     if (loop->begun) {

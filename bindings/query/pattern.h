@@ -30,6 +30,10 @@ rlua_pattern *rlua_check_pattern(lua_State *L, int index);
 
 /* ---- answers.c ---- */
 
+/* Calls rl_join_create() for the pattern at `index`, which has a core, and gives the join the
+ * present ids of the constants. It cannot raise. */
+rl_join *rlua_create_join(lua_State *L, int index, rl_join_goal goal);
+
 /* Adds the methods of patterns that find their answers. */
 void rlua_open_answers(lua_State *L, rlua_state *state);
 

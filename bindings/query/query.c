@@ -122,12 +122,14 @@ static void begin_query(lua_State *L, builder *build) {
     build->desc = (relics_query_desc){0};
 }
 
-void rlua_push_with_terms(lua_State *L, const relics_term *terms, int count) {
+void rlua_push_with_terms(lua_State *L, const relics_term *terms, int count,
+                          bool include_disabled) {
     builder build;
     (rlua_test(L, 1, RLUA_QUERY) ? begin_refinement : begin_query)(L, &build);
     for (int i = 0; i < count; i++) {
         add_term(L, &build, terms[i]);
     }
+    build.desc.include_disabled |= include_disabled;
     push_built(L, &build, 0);
 }
 

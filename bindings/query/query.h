@@ -47,8 +47,9 @@ bool rlua_push_query(lua_State *L, const rlua_query *query);
 uint32_t rlua_inherit_list(lua_State *L, int base, int which, bool appends);
 
 /* Pushes a query of some terms, in the world at stack index 1; or the query there, with those terms
- * added. Unlike a script's call, it does not ask the collector to run. */
-void rlua_push_with_terms(lua_State *L, const relics_term *terms, int count);
+ * added. With `include_disabled`, it matches disabled entities too. Unlike a script's call, it does
+ * not ask the collector to run. */
+void rlua_push_with_terms(lua_State *L, const relics_term *terms, int count, bool include_disabled);
 
 /* ---- filter.c ---- */
 

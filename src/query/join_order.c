@@ -41,8 +41,8 @@ static uint64_t size_of(rl_join *join, uint32_t number, uint64_t limit) {
 
 /* Finds the rarest clause with its subject among `variables`, if it has a size below `limit`. It
  * returns that size and sets `*subject`, or else returns `limit`. */
-static uint64_t find_rarest(rl_join *join, rl_operand_set variables, uint64_t limit,
-                            uint8_t *subject) {
+static RL_NOINLINE uint64_t find_rarest(rl_join *join, rl_operand_set variables, uint64_t limit,
+                                        uint8_t *subject) {
     const relics_pattern *pattern = join->pattern;
     /* The bound rises in steps, so that no common clause is counted far beyond the rarest. */
     for (uint64_t step = FEW;; step *= FEW) {
@@ -66,25 +66,34 @@ static uint64_t find_rarest(rl_join *join, rl_operand_set variables, uint64_t li
 static uint64_t follow_fewest(const rl_join *join, rl_join_level *level) {
     const relics_pattern *pattern = join->pattern;
     uint64_t fewest = UINT64_MAX;
+    const rl_store *store = &pattern->world->store;
+    relics_direction best_side = RELICS_OUT;
     level->follows = NULL;
-    for (uint32_t i = 0; i < pattern->clause_count; i++) {
-        const rl_clause *clause = &pattern->clauses[i];
-        rl_operand_set known = clause->operands & join->bound;
-        if (!known || known == clause->operands || clause->absent) {
-            continue;
-        }
+    for (rl_clause_set links =
+             (join->bound_ends[RELICS_OUT] ^ join->bound_ends[RELICS_IN]) & pattern->positive;
+         links; links &= links - 1) {
+        const rl_clause *clause = rl_first_clause(pattern, links);
         relics_direction side =
-            known == rl_operand_bit(clause->ends[RELICS_OUT]) ? RELICS_OUT : RELICS_IN;
+            join->bound & rl_operand_bit(clause->ends[RELICS_OUT]) ? RELICS_OUT : RELICS_IN;
         relics_entity from = join->values[clause->ends[side]];
-        uint64_t edges = rl_degree(&pattern->world->store, from, clause->type, side);
+        const rl_adjacency *adjacency =
+            rl_record_find(store, from)
+                ? rl_adjacency_find(&store->graph, relics_slot_of(from), clause->type)
+                : NULL;
+        uint64_t edges = adjacency ? adjacency->visible[side] : 0;
         /* The first edges of a transitive clause lead to more, so a plain clause goes before it. */
         edges = clause->transitive ? FEW * edges : edges;
         if (edges < fewest) {
             fewest = edges;
+            best_side = side;
             level->follows = clause;
-            level->variable = clause->ends[!side];
-            rl_reach_restart(&level->reach, from, clause->type, side);
+            level->edge = adjacency ? adjacency->first[side] : 0;
         }
+    }
+    if (level->follows) {
+        level->variable = level->follows->ends[!best_side];
+        rl_reach_restart(&level->reach, join->values[level->follows->ends[best_side]],
+                         level->follows->type, best_side);
     }
     return fewest;
 }
@@ -94,14 +103,14 @@ static bool reaches_beyond(rl_join *join, rl_reach *reach, uint64_t work) {
     relics_world *world = join->pattern->world;
     while (!join->out_of_memory && !rl_reach_is_complete(reach) &&
            rl_reach_next_work(&world->store, reach) <= work) {
-        join->out_of_memory = !rl_reach_expand(world, reach, false);
+        join->out_of_memory = !rl_reach_expand(world, reach);
     }
     join->work += reach->work;
     return !rl_reach_is_complete(reach);
 }
 
 /* Makes the level scan a variable, if that is much less work than following its clause. */
-static void prefer_scan(rl_join *join, rl_join_level *level, uint64_t edges) {
+static RL_NOINLINE void prefer_scan(rl_join *join, rl_join_level *level, uint64_t edges) {
     bool transitive = level->follows->transitive;
     uint64_t work = !transitive ? edges : edges / FEW > LONG_PROBE ? edges / FEW : LONG_PROBE;
     rl_operand_set upstream = join->pattern->operands[level->variable].upstream;

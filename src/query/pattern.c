@@ -43,10 +43,11 @@ static relics_status check_clauses(const relics_world *world, const relics_patte
     return RELICS_OK;
 }
 
-/* The number of a variable, or `variable_count` if it has none yet. */
-static uint32_t find_variable(const relics_pattern *pattern, const char *name) {
+uint32_t rl_pattern_find_variable(const relics_pattern *pattern, const char *name, size_t length) {
     uint32_t at = 0;
-    while (at < pattern->variable_count && strcmp(pattern->operands[at].name->text, name) != 0) {
+    while (at < pattern->variable_count &&
+           (pattern->operands[at].name->length != length ||
+            memcmp(pattern->operands[at].name->text, name, length) != 0)) {
         at++;
     }
     return at;
@@ -54,7 +55,7 @@ static uint32_t find_variable(const relics_pattern *pattern, const char *name) {
 
 static relics_status add_variable(relics_pattern *pattern, const char *name) {
     uint32_t at = pattern->variable_count;
-    if (name && find_variable(pattern, name) == at) {
+    if (name && rl_pattern_find_variable(pattern, name, strlen(name)) == at) {
         RL_TRY(rl_name_create(pattern->world->registry, name, &pattern->operands[at].name));
         pattern->operand_count = ++pattern->variable_count;
     }
@@ -64,7 +65,8 @@ static relics_status add_variable(relics_pattern *pattern, const char *name) {
 /* The number of a variable, or a new one for a constant. */
 static uint8_t number_operand(relics_pattern *pattern, relics_operand operand) {
     if (operand.variable) {
-        return (uint8_t)find_variable(pattern, operand.variable);
+        return (uint8_t)rl_pattern_find_variable(pattern, operand.variable,
+                                                 strlen(operand.variable));
     }
     pattern->operands[pattern->operand_count].entity = operand.entity;
     return (uint8_t)pattern->operand_count++;
@@ -84,13 +86,22 @@ static void add_clause(relics_pattern *pattern, const relics_clause *given) {
     pattern->skips_disabled &= !rl_is_disabling_tag(given->type);
 }
 
-static relics_status check_negations(const relics_pattern *pattern) {
-    rl_operand_set bound = 0;
+/* Fills in the sets of clauses, once those are in their final order. */
+static void index_clauses(relics_pattern *pattern) {
     for (uint32_t i = 0; i < pattern->clause_count; i++) {
-        bound |= pattern->clauses[i].absent ? 0 : pattern->clauses[i].operands;
+        const rl_clause *clause = &pattern->clauses[i];
+        rl_clause_set bit = (rl_clause_set)1 << i;
+        pattern->operands[clause->ends[RELICS_OUT]].ends[RELICS_OUT] |= bit;
+        pattern->operands[clause->ends[RELICS_IN]].ends[RELICS_IN] |= bit;
+        pattern->edges |= clause->is_edge ? bit : 0;
+        pattern->positive |= clause->absent ? 0 : bit;
     }
+}
+
+static relics_status check_negations(const relics_pattern *pattern) {
     for (uint32_t i = 0; i < pattern->variable_count; i++) {
-        if (!(bound & rl_operand_bit(i))) {
+        const rl_clause_set *ends = pattern->operands[i].ends;
+        if (!((ends[RELICS_OUT] | ends[RELICS_IN]) & pattern->positive)) {
             return relics_fail(pattern->world->registry, RELICS_ERR_BAD_ARGUMENT,
                                "the variable '%s' is unbound: it appears only in absent clauses",
                                pattern->operands[i].name->text);
@@ -149,6 +160,7 @@ static relics_status build(relics_pattern *pattern, const relics_pattern_desc *d
     for (size_t i = 0; i < desc->clause_count; i++) {
         add_clause(pattern, &desc->clauses[i]);
     }
+    index_clauses(pattern);
     RL_TRY(check_negations(pattern));
     find_upstream(pattern);
     return make_queries(pattern);
@@ -190,6 +202,7 @@ relics_status rl_pattern_including_disabled(const relics_pattern *pattern, relic
     RL_TRY(new_pattern(pattern->world, &copy));
     *copy = *pattern;
     copy->refs = 1;
+    copy->spare = NULL;
     copy->skips_disabled = false;
     for (uint32_t i = 0; i < copy->variable_count; i++) {
         relics_string_retain(copy->operands[i].name);
@@ -207,6 +220,7 @@ void relics_pattern_release(relics_pattern *pattern) {
         relics_string_release(world->registry, pattern->operands[i].name);
         relics_query_release(pattern->operands[i].query);
     }
+    rl_join_free_spare(pattern);
     rl_free(&world->heap, pattern, sizeof *pattern);
     relics_world_release(world);
 }
@@ -215,13 +229,12 @@ const char *relics_pattern_variable(const relics_pattern *pattern, size_t index)
     return index < pattern->variable_count ? pattern->operands[index].name->text : NULL;
 }
 
-static relics_status run_join(rl_join *join, const relics_match_desc *desc, size_t *count) {
+static relics_status run_join(rl_join *join, const relics_match_desc *desc) {
     relics_world *world = join->pattern->world;
     relics_status status = RELICS_OK;
-    while (status == RELICS_OK && (!desc->limit || *count < desc->limit)) {
+    while (status == RELICS_OK && (!desc->limit || join->count < desc->limit)) {
         rl_join_result result = rl_join_next(join);
         if (result == RL_JOIN_FOUND) {
-            ++*count;
             if (desc->visit) {
                 RL_CALL_HOST(world, status = desc->visit(desc->context, join->values));
             }
@@ -237,13 +250,20 @@ static relics_status run_join(rl_join *join, const relics_match_desc *desc, size
     return status;
 }
 
+static rl_join_goal goal_of(const relics_match_desc *desc) {
+    if (desc->visit) {
+        return desc->limit == 1 ? RL_JOIN_FIRST : RL_JOIN_EACH;
+    }
+    return desc->limit ? RL_JOIN_COMMITTED : RL_JOIN_COUNT;
+}
+
 relics_status relics_pattern_match(relics_pattern *pattern, const relics_match_desc *desc,
                                    size_t *count) {
     relics_world *world = pattern->world;
     relics_match_desc options = desc ? *desc : (relics_match_desc){0};
     RL_TRY(rl_world_ready(world));
     RL_TRY(options.visit || options.progress ? rl_journal_forbid_callback(world) : RELICS_OK);
-    rl_join *join = rl_join_create(pattern, options.visit != NULL);
+    rl_join *join = rl_join_create(pattern, goal_of(&options));
     if (!join) {
         return rl_no_memory(world->registry);
     }
@@ -252,12 +272,11 @@ relics_status relics_pattern_match(relics_pattern *pattern, const relics_match_d
             rl_join_give(join, i, options.bound[i]);
         }
     }
-    size_t found = 0;
     rl_lock(world);
-    relics_status status = run_join(join, &options, &found);
-    rl_join_free(join);
+    relics_status status = run_join(join, &options);
     if (count) {
-        *count = found;
+        *count = (size_t)join->count;
     }
+    rl_join_release(join);
     return rl_unlock_and_flush(world, status);
 }

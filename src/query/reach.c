@@ -7,26 +7,6 @@ enum {
     SHORT_CLIMB = 16 /* Most hierarchies are shallower, and are tested without a search. */
 };
 
-void rl_reach_restart(rl_reach *reach, relics_entity start, const relics_type *type,
-                      relics_direction side) {
-    /* This takes no longer than finding them did, however large the map has once been. */
-    for (uint32_t i = 0; reach->seen.count && i < reach->found.count; i++) {
-        rl_map_set(&reach->seen, reach->found.items[i], 0);
-    }
-    reach->type = type;
-    reach->side = side;
-    reach->start = start;
-    reach->found.count = reach->expanded = 0;
-    reach->work = 0;
-}
-
-void rl_reach_free(relics_world *world, rl_reach *reach) {
-    if (reach->found.items) {
-        RL_VEC_FREE(&world->heap, reach->found);
-        rl_map_free(&world->heap, &reach->seen);
-    }
-}
-
 static bool has_found(const rl_reach *reach, relics_entity entity) {
     for (uint32_t i = 0; i < reach->found.count && i < SHORT_LIST; i++) {
         if (reach->found.items[i] == entity) {
@@ -40,11 +20,14 @@ static relics_entity next_entity(const rl_reach *reach) {
     return reach->expanded ? reach->found.items[reach->expanded - 1] : reach->start;
 }
 
+/* This is an estimate, as staged changes count. */
 uint64_t rl_reach_next_work(const rl_store *store, const rl_reach *reach) {
-    return reach->work + 1 + rl_degree(store, next_entity(reach), reach->type, reach->side);
+    const rl_adjacency *adjacency =
+        rl_adjacency_find(&store->graph, relics_slot_of(next_entity(reach)), reach->type);
+    return reach->work + 1 + (adjacency ? adjacency->visible[reach->side] : 0);
 }
 
-bool rl_reach_expand(relics_world *world, rl_reach *reach, bool once) {
+bool rl_reach_expand(relics_world *world, rl_reach *reach) {
     const rl_store *store = &world->store;
     relics_direction side = reach->side;
     relics_entity from = next_entity(reach);
@@ -55,12 +38,11 @@ bool rl_reach_expand(relics_world *world, rl_reach *reach, bool once) {
     for (reach->work++; at; at = store->graph.edges.items[at].next[side], reach->work++) {
         const rl_edge *edge = &store->graph.edges.items[at];
         relics_entity to = rl_entity_at(store, edge->ends[!side]);
-        if (!rl_edge_committed(edge) || (!once && has_found(reach, to))) {
+        if (!rl_edge_committed(edge) || has_found(reach, to)) {
             continue;
         }
         if (!RL_PUSH(&world->heap, reach->found, to) ||
-            (!once && reach->found.count > SHORT_LIST &&
-             !rl_map_put(&world->heap, &reach->seen, to, 1))) {
+            (reach->found.count > SHORT_LIST && !rl_map_put(&world->heap, &reach->seen, to, 1))) {
             return false;
         }
     }
@@ -104,7 +86,7 @@ bool rl_join_has_path(rl_join *join, const rl_clause *clause, relics_direction k
            !rl_reach_is_complete(lasting) && !rl_reach_is_complete(fresh) && !join->out_of_memory) {
         bool is_its_turn = rl_reach_next_work(&world->store, lasting) <=
                            test->credit + rl_reach_next_work(&world->store, fresh);
-        join->out_of_memory = !rl_reach_expand(world, is_its_turn ? lasting : fresh, false);
+        join->out_of_memory = !rl_reach_expand(world, is_its_turn ? lasting : fresh);
     }
     test->credit += fresh->work;
     join->work += fresh->work + lasting->work - before;

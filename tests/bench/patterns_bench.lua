@@ -45,16 +45,20 @@ end
 
 local function firstOf(size)
   local world = relics.newWorld()
-  for _ = 1, size do
-    world:spawn(Hero, Likes(world:spawn()))
-  end
-  local pattern = world:match { { "hero", Hero }, { "hero", Likes, "friend" } }
-  return function() assert(pattern:first()) end
+  local town = world:spawn()
+  world:spawnMany(size, Hero, ChildOf(town))
+  local ofAny = world:match { { "hero", Hero }, { "hero", ChildOf, "town" } }
+  local ofTown = world:match { { "hero", ChildOf, town } }
+  return function() assert(ofAny:first() and ofTown:first()) end
+end
+
+local function countOf(pattern, answers)
+  return function() assert(pattern:count() == answers) end
 end
 
 --- Ten thousand heroes like four people each, of whom one in four is rich. No clause is rare, so the pattern gains
 --- little from its choice of where to start.
-local function againstLoops(compile)
+local function againstLoops(compile, use)
   return function()
     local world, people, size = relics.newWorld { compile = compile }, {}, 10000
     for i = 1, 4 * size do
@@ -77,7 +81,7 @@ local function againstLoops(compile)
       assert(count == size)
     end
     local pattern = world:match { { "hero", Hero }, { "hero", Likes, "friend" }, { "friend", Rich } }
-    local slow, fast = measure.seconds(loops, loopOver(pattern, size))
+    local slow, fast = measure.seconds(loops, use(pattern, size))
     return slow / fast, ("%.0f ns for each answer, against %.0f"):format(fast / size * 1e9, slow / size * 1e9)
   end
 end
@@ -101,6 +105,12 @@ return {
       return large / small, ("%.0f ns, against %.0f"):format(large * 1e9, small * 1e9)
     end,
   },
-  { name = "pattern-loops", unit = "times as fast as nested Lua loops", atLeast = 5, run = againstLoops "never" },
-  { name = "pattern-kernel", unit = "times as fast as those loops in a kernel", run = againstLoops "auto" },
+  {
+    name = "pattern-loops",
+    unit = "times as fast as nested Lua loops",
+    atLeast = 5,
+    run = againstLoops("never", loopOver),
+  },
+  { name = "pattern-kernel", unit = "times as fast as those loops in a kernel", run = againstLoops("auto", loopOver) },
+  { name = "pattern-count", unit = "times as fast as that kernel, with `count`", run = againstLoops("auto", countOf) },
 }

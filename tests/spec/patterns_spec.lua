@@ -143,6 +143,52 @@ describe("a pattern", function()
     end
   end)
 
+  it("keeps a path that its loop has cut, but not one whose end it has despawned", function()
+    cid:set(Owes(street))
+    street:set(Owes(town))
+    local saved, debtors = world:snapshot(), world:match { { "debtor", Owes, town, transitive = true } }
+    for debtor in debtors:iter() do
+      debtor:remove(Owes)
+    end
+    assert.equal(0, world:query():with(Owes):count())
+    world:restore(saved)
+    local seen = 0
+    for _ in debtors:iter() do
+      seen = seen + 1
+      town:despawn()
+    end
+    assert.equal(1, seen)
+  end)
+
+  it("gives each answer once while its loop reorders the edges", function()
+    world:spawnMany(100, Owes(town))
+    local seen = 0
+    for debtor in world:match({ { "debtor", Owes, town } }):iter() do
+      seen = seen + 1
+      debtor:remove(Owes)
+      debtor:set(Owes(town))
+    end
+    assert.equal(100, seen)
+  end)
+
+  it("finds a first answer that is far down a list of edges", function()
+    for _, before in ipairs { 40, 6000 } do
+      local lord = world:spawn()
+      world:spawnMany(before, Owes(lord), Hero)
+      local commoner = world:spawn(Owes(lord))
+      world:spawnMany(before, Owes(lord), Hero)
+      check({ { commoner } }, world:match { { "debtor", Owes, lord }, { "debtor", Hero, absent = true } })
+    end
+  end)
+
+  it("can be used inside its own loop", function()
+    local counts = {}
+    for hero in likings:iter() do
+      counts[#counts + 1] = likings:count { hero = hero } .. "/" .. #answers(likings)
+    end
+    assert.same({ "1/3", "2/3", "2/3" }, counts)
+  end)
+
   it("lets the world commit while its coroutine waits, and goes on", function()
     local step = coroutine.wrap(function()
       for hero, friend in likings:iter() do
@@ -230,7 +276,7 @@ describe("a pattern", function()
       raises("bad_argument", function() world:match { { "a", Hero }, { "a", Likes, "b", absent = true } } end)
     )
     assert.matches("did you mean 'hero'", raises("unknown_name", function() likings:count { heros = ann } end))
-    raises("bad_argument", function() likings:iter { hero = "ann" } end)
+    assert.matches("'hero' must be bound", raises("bad_argument", function() likings:iter { hero = "ann" } end))
     raises("bad_argument", function() likings:first { hero = stranger:spawn() } end)
   end)
 

@@ -7,6 +7,8 @@
 
 enum { FIND_COST = 20, MAKE_SAVING = 500 }; /* In nanoseconds. */
 
+enum { INCLUDES_DISABLED = UINT16_MAX }; /* In place of a relics_term_op. */
+
 const sk_predicates *sk_take_query(sk_compiler *c, sk_call *call, int class) {
     int found;
     sk_value object = call->args[0] = sk_resolve(c, call->args[0], &found);
@@ -52,7 +54,7 @@ static void make_query(lua_State *L, sk_machine *m, const void *argument) {
             .op = (relics_term_op)op->d,
             .group = base && op->d == RELICS_ONE_OF ? (uint16_t)base->core->plan->term_count : 0};
     }
-    rlua_push_with_terms(L, terms, op->count - 1);
+    rlua_push_with_terms(L, terms, op->count - 1, op->d == INCLUDES_DISABLED);
     rlua_push_from(L, m->slots, SK_SLOT_PINS);
     lua_pushnil(L);
     lua_rawsetp(L, -2, op);
@@ -70,7 +72,7 @@ static int find_query(sk_machine *m, const sk_op *op) {
     if (base && base->core->plan->has_changed) {
         return sk_fail(m, "refines a query that has a `changed` term");
     }
-    if (base && op->count == 1) {
+    if (base && op->count == 1 && op->d != INCLUDES_DISABLED) {
         lua_pushvalue(slots, op->args[0].place);
     } else {
         lua_rawgetp(slots, SK_SLOT_PINS, (const char *)op + 1);
@@ -116,6 +118,10 @@ static void query_with(sk_compiler *c, sk_call *call, int term_op) {
     give_query(c, call, call->count, term_op, sk_take_query(c, call, RLUA_QUERY));
 }
 
+static void query_include_disabled(sk_compiler *c, sk_call *call, int detail) {
+    give_query(c, call, 1, detail, sk_take_query(c, call, RLUA_QUERY));
+}
+
 static void query_where(sk_compiler *c, sk_call *call, int detail) {
     sk_predicates predicates = *sk_take_query(c, call, RLUA_QUERY);
     sk_value test = call->args[1];
@@ -134,6 +140,7 @@ const sk_builtin sk_refinements[] = {
     {"query:with", query_with, RELICS_WITH},
     {"query:without", query_with, RELICS_WITHOUT},
     {"query:any", query_with, RELICS_ONE_OF},
+    {"query:includeDisabled", query_include_disabled, INCLUDES_DISABLED},
     {"query:where", query_where, 0},
     {NULL, NULL, 0},
 };
