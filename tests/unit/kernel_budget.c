@@ -136,6 +136,9 @@ static void every_kind_of_work_is_charged(void **state) {
         /* A loop in a loop. */
         "rows(8000) each(function(_, p) local x = p.x "
         "all:each(function(_, other) other.y = other.y + sin(x) + other.x end) end)",
+        /* A pattern's search. */
+        "rows(1000) local triples = world:match { { 'a', P }, { 'b', P }, { 'c', P } } "
+        "each(function(e, p) p.x = triples:count { a = e } + triples:count() end)",
         /* An error that is caught. */
         "rows(100000) world:system('s', { run = function() for _ = 1, 10 do "
         "pcall(all.each, all, function(_, p) " WAVES "end) end end })",

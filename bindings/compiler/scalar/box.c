@@ -1,5 +1,6 @@
 /* Converts between the places of the machine and Lua values. */
 #include "bindings/compiler/scalar/machine.h"
+#include "bindings/query/pattern.h"
 #include "bindings/runtime/function.h"
 
 /* Fills in the register of a value that is in its slot. */
@@ -194,6 +195,8 @@ static const rlua_world *world_of(const sk_machine *m, const void *object, uint6
         return ((const rlua_query *)object)->world;
     case RLUA_INDEX:
         return ((const rlua_index *)object)->world;
+    case RLUA_PATTERN:
+        return ((const rlua_pattern *)object)->world;
     default:
         return NULL;
     }

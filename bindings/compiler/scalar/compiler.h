@@ -528,6 +528,9 @@ sk_value sk_set_virtual_metatable(sk_compiler *c, sk_value table, sk_value metat
 /* One of its own fields, or nil. */
 sk_value sk_get_virtual(sk_compiler *c, sk_value table, sk_value key);
 
+/* Stores each of its keys and then that key's value, and returns how many values that is. */
+int sk_list_virtual(const sk_compiler *c, sk_value table, sk_value *out);
+
 /* Assigns a field if `table` is virtual and can stay so. Returns whether it has. */
 bool sk_set_virtual(sk_compiler *c, sk_value table, sk_value key, sk_value value);
 
@@ -611,6 +614,11 @@ void sk_step_loop(sk_compiler *c, sk_value loop, int first, int count);
 /* Finds the predicates that the row has added to a query or a loop, and returns their number. */
 int sk_added_predicates(sk_value value, const sk_value **out);
 
+/* patterns.c */
+
+/* Compiles `count` or `first` of a pattern, for an rl_join_goal. It takes a virtual table. */
+void sk_search_pattern(sk_compiler *c, sk_call *call, int goal);
+
 /* foreign.c */
 
 /* Finds a built-in function by its name; or NULL. */
@@ -638,7 +646,7 @@ const sk_builtin *sk_library_function(sk_compiler *c, const void *address, const
 
 /* The built-in functions of each file. Each list ends with a NULL name. */
 extern const sk_builtin sk_maths[], sk_library[], sk_entity_methods[], sk_effects[],
-    sk_query_methods[], sk_refinements[], sk_array_functions[], sk_disabling[];
+    sk_query_methods[], sk_refinements[], sk_array_functions[], sk_disabling[], sk_patterns[];
 
 /* host.c */
 

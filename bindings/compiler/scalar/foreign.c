@@ -16,8 +16,8 @@ enum {
 
 const sk_builtin *sk_find_builtin(const char *name) {
     static const sk_builtin *const lists[] = {
-        sk_maths,         sk_library,     sk_entity_methods,  sk_effects,
-        sk_query_methods, sk_refinements, sk_array_functions, sk_disabling};
+        sk_maths,       sk_library,         sk_entity_methods, sk_effects, sk_query_methods,
+        sk_refinements, sk_array_functions, sk_disabling,      sk_patterns};
     for (size_t i = 0; i < RL_COUNT(lists); i++) {
         for (const sk_builtin *builtin = lists[i]; builtin->name; builtin++) {
             if (!strcmp(builtin->name, name)) {

@@ -254,7 +254,8 @@ static void call_setmetatable(sk_compiler *c, sk_call *call, int detail) {
 
 bool sk_takes_virtuals(const sk_builtin *builtin) {
     return builtin->compile == call_setmetatable || builtin->compile == call_getmetatable ||
-           builtin->compile == call_type || builtin->compile == call_assert;
+           builtin->compile == call_type || builtin->compile == call_assert ||
+           builtin->compile == sk_search_pattern;
 }
 
 /* For functions that would show a table's address, or call its metamethods. */

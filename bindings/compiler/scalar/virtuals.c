@@ -105,6 +105,15 @@ sk_value sk_get_virtual(sk_compiler *c, sk_value table, sk_value key) {
     return number < about(table)->count ? field_of(c, table, number) : SK_NIL_VALUE;
 }
 
+int sk_list_virtual(const sk_compiler *c, sk_value table, sk_value *out) {
+    int count = 0;
+    for (uint32_t i = 0; i < about(table)->count; i++) {
+        out[count++] = sk_placed(SK_STRING, about(table)->fields[i].key);
+        out[count++] = field_of(c, table, i);
+    }
+    return count;
+}
+
 bool sk_set_virtual(sk_compiler *c, sk_value table, sk_value key, sk_value value) {
     if (table.kind != SK_VIRTUAL || key.kind != SK_STRING || !sk_is_constant(c, key) ||
         value.kind < SK_BOOLEAN || value.kind > SK_TEXT || sk_is_made_query(value)) {
@@ -157,11 +166,7 @@ void sk_make_real(sk_compiler *c, int index) {
     }
     sk_value args[2 + 2 * SK_MAX_VIRTUAL_FIELDS] = {sk_integer(c, about(table)->room),
                                                     sk_virtual_metatable(table)};
-    int count = 2;
-    for (uint32_t i = 0; i < about(table)->count; i++) {
-        args[count++] = sk_placed(SK_STRING, about(table)->fields[i].key);
-        args[count++] = field_of(c, table, i);
-    }
+    int count = 2 + sk_list_virtual(c, table, args + 2);
     int first = 0;
     while (!refers_to(c->values[first], table.detail)) {
         first++;

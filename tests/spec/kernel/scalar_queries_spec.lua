@@ -397,3 +397,63 @@ describe("a scalar kernel", function()
     end)
   end)
 end)
+
+describe("a row", function()
+  it("includes disabled entities in a query", function()
+    local notes = compiles(function(world, note, bodies)
+      bodies[4]:disable()
+      local marked = world:query(Body):with(Marked)
+      return function()
+        note(marked:count(), marked:includeDisabled():count(), world:query(Body):includeDisabled():with(Marked):count())
+      end
+    end)
+    assert.same({ 14, 15, 15 }, { notes[1], notes[2], notes[3] })
+  end)
+
+  local function acquaintances(world) return world:match { { "probe", Knows, "body" }, { "body", Marked } } end
+
+  it("counts a pattern's answers, and finds the first", function()
+    local notes = compiles(function(world, note, bodies)
+      local pattern, fact = acquaintances(world), world:match { { bodies[4], Marked } }
+      local gone = world:spawn()
+      gone:despawn()
+      return function(probe)
+        note(pattern:count(), pattern:count { probe = probe }, pattern:count { body = gone }, fact:first())
+        local _, body = pattern:first { probe = probe }
+        if body then body:remove(Marked) end
+        note(pattern:first { probe = probe })
+        note(pattern:first())
+      end
+    end)
+    assert.same({ 4, 0, 0, true }, { table.unpack(notes, 1, 4) })
+  end)
+
+  it("runs a search of many slices", function()
+    local notes = compiles(function(world, note)
+      local pattern = world:match { { "a", Body }, { "b", Body }, { "c", Marked }, { "a", Knows, "c", absent = true } }
+      return function() note(pattern:count()) end
+    end)
+    assert.equal(BODIES * BODIES * 15, notes[1])
+  end)
+
+  it("leaves a pattern's predicates, other tables and errors to the interpreter", function()
+    exits("uses a pattern that has a predicate", function(world, note)
+      local pattern = acquaintances(world):where(function(_, body) return body:has(Armour) end)
+      return function() note(pattern:count()) end
+    end)
+    exits("binds a pattern's variables with a table that it has not just made", function(world, note, bodies)
+      local pattern, bound = acquaintances(world), { body = bodies[4] }
+      return function() note(pattern:count(bound)) end
+    end)
+    for expected, bind in pairs {
+      ["did you mean 'probe'"] = function(probe) return { prob = probe } end,
+      ["must be bound to an entity"] = function() return { probe = 1 } end,
+    } do
+      local _, notes = both(function(world)
+        local pattern = acquaintances(world)
+        return function(probe) pattern:first(bind(probe)) end
+      end)
+      assert.matches(expected, notes[1])
+    end
+  end)
+end)
