@@ -16,7 +16,10 @@ static int checkpoint_free(lua_State *L) {
 /* checkpoint(world) -> checkpoint */
 static int checkpoint_create(lua_State *L) {
     rl_checkpoint *point = rlua_new_closable(L, CHECKPOINT, sizeof *point, checkpoint_free);
-    rlua_ok(L, rl_checkpoint_begin(point, rlua_check_world(L, 1)->core));
+    const rlua_world *world = rlua_check_world(L, 1);
+    rlua_push_from(L, world->ref_stack, RLUA_WORLD_ON_ERROR);
+    lua_setiuservalue(L, -2, 1);
+    rlua_ok(L, rl_checkpoint_begin(point, world->core));
     return 1;
 }
 
@@ -56,9 +59,15 @@ static int checkpoint_clear_prefabs(lua_State *L) {
     return 0;
 }
 
-/* restore(checkpoint) */
+/* restore(checkpoint, world) */
 static int checkpoint_restore(lua_State *L) {
     const rl_checkpoint *point = open_checkpoint(L);
+    const rlua_world *world = rlua_check(L, 2, RLUA_WORLD);
+    if (point) {
+        lua_getiuservalue(L, 1, 1);
+        lua_xmove(L, world->ref_stack, 1);
+        lua_replace(world->ref_stack, RLUA_WORLD_ON_ERROR);
+    }
     rlua_ok(L, point ? rl_checkpoint_restore(point) : RELICS_OK);
     return checkpoint_free(L);
 }

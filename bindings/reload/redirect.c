@@ -5,7 +5,10 @@
  * userdata, where kernels record which functions they were compiled for. */
 #include "bindings/reload/reload.h"
 
-enum { MAX_FRAMES = 200 }; /* Lua finds a frame by counting, so only the innermost are searched. */
+enum {
+    MAX_FRAMES = 200, /* Lua finds a frame by counting, so only the innermost are searched. */
+    MAX_LEAF = 16     /* The most entries of a table that is not remembered. */
+};
 
 /* The stack indices in a search. */
 enum {
@@ -19,33 +22,70 @@ enum {
 
 typedef struct search {
     lua_State *L;
-    lua_Integer count; /* The length of the worklist. */
+    lua_Integer count;   /* The length of the worklist. */
+    const void *settled; /* The last metatable that was enlisted for a leaf. */
 } search;
 
-/* Whether the value on top of the stack could lead to a function. Entities, which are the most
- * numerous, cannot. */
-static bool may_refer(lua_State *L) {
-    int type = lua_type(L, -1);
-    return type >= LUA_TTABLE && (type != LUA_TUSERDATA || rlua_test(L, -1, RLUA_WORLD) ||
-                                  rlua_test(L, -1, RLUA_SYSTEM) ||
-                                  rlua_test(L, -1, RLUA_OBSERVER) || rlua_test(L, -1, RLUA_TASK));
+/* Whether the value at `index` could lead to a function. Entities, which are numerous, cannot. */
+static bool may_refer(lua_State *L, int index) {
+    int type = lua_type(L, index);
+    return type >= LUA_TTABLE &&
+           (type != LUA_TUSERDATA || rlua_test(L, index, RLUA_WORLD) ||
+            rlua_test(L, index, RLUA_SYSTEM) || rlua_test(L, index, RLUA_OBSERVER) ||
+            rlua_test(L, index, RLUA_TASK));
 }
 
-/* Pops a value, and adds it to the worklist if it is met for the first time. */
-static void meet(search *s) {
+/* Whether the value on top of the stack is a key of the Lua table at `set`. */
+static bool is_in(lua_State *L, int set) {
+    lua_pushvalue(L, -1);
+    bool found = lua_rawget(L, set) != LUA_TNIL;
+    lua_pop(L, 1);
+    return found;
+}
+
+/* Adds the value on top of the stack to the worklist, unless it has been met before. */
+static void enlist(search *s) {
     lua_State *L = s->L;
-    int value = lua_gettop(L);
-    if (may_refer(L)) {
-        lua_pushvalue(L, value);
-        if (lua_rawget(L, VISITED) == LUA_TNIL) {
-            lua_pushvalue(L, value);
-            lua_pushboolean(L, true);
-            lua_rawset(L, VISITED);
-            lua_pushvalue(L, value);
-            lua_rawseti(L, WORKLIST, ++s->count);
+    if (!is_in(L, VISITED)) {
+        lua_pushvalue(L, -1);
+        lua_pushboolean(L, true);
+        lua_rawset(L, VISITED);
+        lua_pushvalue(L, -1);
+        lua_rawseti(L, WORKLIST, ++s->count);
+    }
+}
+
+/* Whether the value at `value` is a small table of data, whose metatable has no successor.
+ * Most are, and to look at one again costs less than to remember it. It leaves values pushed. */
+static bool is_leaf(search *s, int value) {
+    lua_State *L = s->L;
+    if (!lua_istable(L, value)) {
+        return false;
+    }
+    if (lua_getmetatable(L, value) && lua_topointer(L, -1) != s->settled) {
+        if (is_in(L, SUCCESSORS)) {
+            return false;
+        }
+        s->settled = lua_topointer(L, -1);
+        enlist(s);
+    }
+    lua_pushnil(L);
+    for (int count = 0; lua_next(L, value); lua_pop(L, 1)) {
+        if (++count > MAX_LEAF || may_refer(L, -1) || may_refer(L, -2)) {
+            return false;
         }
     }
-    lua_settop(L, value - 1);
+    return true;
+}
+
+/* Pops a value, which is to be searched if it could refer to old code. */
+static void meet(search *s) {
+    int value = lua_gettop(s->L);
+    if (may_refer(s->L, value) && !is_leaf(s, value)) {
+        lua_settop(s->L, value);
+        enlist(s);
+    }
+    lua_settop(s->L, value - 1);
 }
 
 /* If the value on top of the stack has a successor, replaces it with that and returns true.
@@ -141,8 +181,17 @@ static void search_function(search *s) {
 static void search_coroutine(search *s) {
     lua_State *L = s->L, *thread = lua_tothread(L, OBJECT);
     lua_Debug frame;
-    if (lua_status(thread) != LUA_YIELD || !lua_checkstack(thread, 2)) {
+    bool is_new =
+        lua_status(thread) == LUA_OK && !lua_getstack(thread, 0, &frame) && lua_gettop(thread) == 1;
+    if ((!is_new && lua_status(thread) != LUA_YIELD) || !lua_checkstack(thread, 2)) {
         return;
+    }
+    if (is_new) {
+        rlua_push_from(L, thread, 1); /* The function that it has yet to call. */
+        if (succeed(s)) {
+            lua_xmove(L, thread, 1);
+            lua_replace(thread, 1);
+        }
     }
     for (int level = 0; level < MAX_FRAMES && lua_getstack(thread, level, &frame); level++) {
         lua_getinfo(thread, "Sf", &frame);
@@ -184,6 +233,7 @@ static int redirect(lua_State *L) {
         luaL_checktype(L, index, LUA_TTABLE);
     }
     lua_settop(L, ROOTS);
+    luaL_checkstack(L, 2 * LUA_MINSTACK, NULL);
     lua_newtable(L);
     lua_pushvalue(L, ROOTS);
     meet(&s);

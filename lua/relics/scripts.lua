@@ -4,11 +4,11 @@
 --- and `scripts.modules` which files it depends on.
 local Transaction = require "relics.scripts.transaction"
 local core = require "relics.scripts.core"
-local defaults = require "relics.scripts.defaults"
 local files = require "relics.scripts.files"
 local modules = require "relics.scripts.modules"
 local native = require "relics.native"
 local ownership = require "relics.scripts.ownership"
+local resources = require "relics.scripts.resources"
 
 local scripts = {}
 
@@ -281,6 +281,7 @@ local function transact(transaction, body)
     local _ <close> = setmetatable({}, { __close = function() state.transaction = nil end })
     state.transaction = transaction
     ok, problem = transaction:attempt(function()
+      if not transaction.unloadsOnly then transaction:log { undo = core.unlimited(true, resources.guard, world) } end
       body()
       dropUnused(transaction, state)
       transaction.tunes = not transaction.unloadsOnly and wantsTuning(state)
@@ -503,11 +504,11 @@ end
 ---@param default? any
 ---@return any
 function scripts.resource(world, name, default)
-  local script, resources = loadingScript(world, "resource"), world:resources()
+  local script, all = loadingScript(world, "resource"), world:resources()
   checkName(name, "a resource's name")
   local transaction = script and script.transaction
-  defaults.fill(resources, name, default, transaction and function(...) transaction:set(...) end or rawset)
-  return resources[name]
+  resources.fill(all, name, default, transaction and function(...) transaction:set(...) end or rawset)
+  return all[name]
 end
 
 return scripts

@@ -1,5 +1,5 @@
-/* Checkpoints: what a reload needs to put a world's prefabs, and the order of its systems and
- * phases, back as they were before a script ran. Checkpoints nest.
+/* Checkpoints: what a reload needs to put a world's prefabs and callbacks, and the order of its
+ * systems and phases, back as they were before a script ran. Checkpoints nest.
  *
  * The copies of the prefabs are in the world's `prefab_backups`, so that a migration converts them
  * as it does the prefabs. All memory is taken at the start, and restoring allocates nothing. */
@@ -45,6 +45,9 @@ static bool back_up_prefabs(const rl_checkpoint *point) {
 
 relics_status rl_checkpoint_begin(rl_checkpoint *point, relics_world *world) {
     *point = (rl_checkpoint){.world = world, .number = ++world->checkpoint_count};
+    point->post_ticks = world->schedule.post_tick.count;
+    point->on_error = world->on_error;
+    point->error_context = world->error_context;
     point->prefab_edits = world->prefab_edits;
     point->timers = (rl_timers_mark){world->timers.calls, world->timers.last_id};
     relics_world_retain(world);
@@ -115,6 +118,18 @@ void rl_checkpoint_clear_prefabs(const rl_checkpoint *point) {
     }
 }
 
+/* Takes back the script's error handler and post-tick callbacks. */
+static void restore_callbacks(const rl_checkpoint *point) {
+    rl_post_tick_callbacks *waiting = &point->world->schedule.post_tick;
+    relics_world_on_error(point->world, point->on_error, point->error_context);
+    while (waiting->count > point->post_ticks) {
+        rl_post_tick_callback callback = waiting->items[--waiting->count];
+        if (callback.release) {
+            callback.release(callback.context);
+        }
+    }
+}
+
 relics_status rl_checkpoint_restore(const rl_checkpoint *point) {
     relics_world *world = point->world;
     for (uint32_t i = 0; i < world->prefab_backups.count; i++) {
@@ -127,6 +142,7 @@ relics_status rl_checkpoint_restore(const rl_checkpoint *point) {
         }
     }
     rl_timers_undo(world, point->timers);
+    restore_callbacks(point);
     restore_phases(point);
     return restore_system_order(point);
 }

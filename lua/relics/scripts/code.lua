@@ -74,13 +74,9 @@ end
 ---@return relics.scripts.Code
 function Code.new(transaction)
   local self = { transaction = transaction, snapshots = {}, merged = {}, regions = {}, successors = {} }
-  local package, globals = files.environment()
-  self.globals, self.modules, self.early = globals, { [globals] = true }, {}
-  for _, value in next, package.loaded do
-    if type(value) == "table" then self.modules[value] = true end
-  end
+  self.globals, self.modules, self.early = select(2, files.environment()), {}, {}
   function self.set(object, key, value)
-    self:remember(object)
+    if self.snapshots[2] or not self.known[object] then self:remember(object) end
     core.set(object, key, value)
     self.watch:ignore(object, key, value)
   end
@@ -113,6 +109,10 @@ local function takeSnapshot(self)
   if self.frame then self.watch:flush(self.frame) end
   local snapshot, work = copyShared()
   if not self.known then
+    self.modules[self.globals] = true
+    for _, value in next, files.environment().loaded do
+      if type(value) == "table" then self.modules[value] = true end
+    end
     self.watch = patches.watch(snapshot)
     self.known = snapshot
   end
@@ -272,15 +272,20 @@ local function mergeRun(self, frame, value, last, isScript)
   addSuccessors(self, successors)
   for object, copy in next, made do
     local kept = successors[object]
-    self.known[object], self.merged[kept or object] = false, kept and core.copy(kept) or copy or nil
-    if kept then self:remember(kept) end
+    self.known[object] = false
+    if kept then
+      self:remember(kept)
+      self.merged[kept] = core.copy(kept)
+    elseif copy then
+      self.merged[object] = copy
+    end
   end
   for _, place in ipairs(frame.placed) do
     local owner, key, placed = table.unpack(place)
     if successors[placed] and rawequal(rawget(owner, key), placed) then self.set(owner, key, successors[placed]) end
     if rawequal(owner, globals) then extendRegion(self, self.regions[globals], successors[placed] or placed) end
   end
-  return work + watchRegion(self, globals), survey
+  return work + (frame.placed[1] and watchRegion(self, globals) or 0), survey
 end
 
 --- Runs a script or a module.

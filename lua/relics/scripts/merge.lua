@@ -56,7 +56,7 @@ end
 local function findVariables(made, path)
   local variables = {}
   for object, copy in next, made do
-    if copy and core.fileOf(object) == path then
+    if copy and type(object) == "function" and core.fileOf(object) == path then
       for number = 1, math.huge do
         local name, id = core.upvalue(object, number)
         if not name then break end
@@ -96,32 +96,37 @@ function merge.survey(made, path, roots, isKept)
   return { roots = roots, copies = copies, variables = variables, overwritten = {} }
 end
 
---- For each of a survey's objects, the set of the names that it goes by.
+--- For each of a survey's objects, the name that it goes by, or the set of them if there are several.
 ---@param survey relics.scripts.Survey
----@return table<table|function, table<string, true>>
+---@return table<table|function, string|table<string, true>>
 local function findNames(survey)
   local names, copies = {}, survey.copies
   local function addNames(copy)
     for key, value in next, copy do
       if copies[value] and type(key) == "string" then
-        names[value] = names[value] or {}
-        names[value][key] = true
+        local known = names[value]
+        if type(known) == "table" then
+          known[key] = true
+        else
+          names[value] = known and { [known] = true, [key] = true } or key
+        end
       end
     end
   end
   addNames(survey.roots)
   for _, copy in next, copies do
-    addNames(copy)
+    if copy ~= NOTHING then addNames(copy) end
   end
   return names
 end
 
----@param some? table<string, true>
----@param all? table<string, true>
+---@param some? string|table<string, true>
+---@param all? string|table<string, true>
 ---@return boolean
 local function isSubset(some, all)
-  for name in next, some or NOTHING do
-    if not (all and all[name]) then return false end
+  if type(some) ~= "table" then return some == all or not some or type(all) == "table" and all[some] or false end
+  for name in next, some do
+    if not isSubset(name, all) then return false end
   end
   return true
 end
@@ -175,8 +180,8 @@ local function pair(old, new)
   local function offer(was, value)
     if not old.copies[was] or type(was) ~= type(value) or rawequal(offered[was], value) then return end
     offered[was] = value
-    local agree = isSubset(oldNames[was], newNames[value]) or isSubset(newNames[value], oldNames[was])
-    local queue = agree and likely or doubtful
+    local some, others = oldNames[was], newNames[value]
+    local queue = (some == others or isSubset(some, others) or isSubset(others, some)) and likely or doubtful
     queue[#queue + 1], queue[#queue + 2] = was, value
   end
   local function take(queue, at)

@@ -127,6 +127,17 @@ local function adopt(transaction, path, value)
   return { path = path, sources = { [path] = transaction.seen[path] }, run = Code.adopt(path, value) }
 end
 
+--- Whether a module's files are all as it read them.
+---@param module relics.scripts.Module
+---@param seen relics.scripts.Sources
+---@return boolean
+local function isCurrent(module, seen)
+  for path, content in pairs(module.sources) do
+    if (seen[path] or files.readOnce(seen, path)) ~= content then return false end
+  end
+  return true
+end
+
 --- Whether a name is left to Lua's own `require`: a built-in or preloaded module, or one of Lua's libraries.
 ---@param name any
 ---@return boolean
@@ -150,7 +161,7 @@ local function refresh(transaction, name)
     if value == nil then native.raise("cycle", ("module '%s' requires itself, through others"):format(name)) end
     path = transaction.requiring[name]
     sources = { [path] = transaction.seen[path] }
-  elseif not (known and value ~= nil and (transaction.late or #files.changed(sources, transaction.seen) == 0)) then
+  elseif not (known and value ~= nil and (transaction.late or isCurrent(known, transaction.seen))) then
     path = modules.find(name, transaction.seen, paths.folder(transaction.loading.path))
     if not path then
       if known then transaction:set(environment().loaded, name, nil) end

@@ -137,7 +137,7 @@ function Transaction:attempt(body)
     core.clearPrefabs(checkpoint)
     unwind(redeclarations, declarations, core.revertDeclaration, problems)
     self:undoTo(steps)
-    core.restore(checkpoint)
+    core.restore(checkpoint, self.world)
   end
 
   native.redeclarations = redeclarations

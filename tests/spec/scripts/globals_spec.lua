@@ -49,6 +49,18 @@ describe("a refused reload", function()
     assert.same({ 2, 2, true }, { edited.inner.n, world:resources().f(), edited.added })
   end)
 
+  it("leaves none of its code in the resources, as the error handler, or to run after the tick", function()
+    local body = [[
+      local all = world:resources()
+      all.f, all.api, all.n = speaker "X", { f = speaker "X" }, "X"
+      all.hooks = all.hooks or {} table.insert(all.hooks, speaker "X")
+      world:system("s", { run = function() all.f() all.api.f() say(#all.hooks) error "stop" end })
+      world:onError(speaker "error-X") world:afterTick(speaker "after-X")]]
+    project:use((body:gsub("X", "old")))
+    project:refuse({ "no" }, body:gsub("X", "new") .. " error 'no'")
+    assert.same({ "old old 1 error-old after-old", "new" }, { project:tick(), world:resources().n })
+  end)
+
   it("lets the failed version's clean-ups find what it did", function()
     local body = "N$ = (N$ or 0) + 1 world:onUnload(function() say(N$) N$ = N$ - 1 CLEANED$ = true end)"
     project:use(body)

@@ -177,6 +177,12 @@ describe("stored code", function()
     assert.same({ 22, "2" }, { game.wrapped(), project:tick() })
   end)
 
+  it("is the new function in a coroutine that has not started", function()
+    game.later = coroutine.wrap(start(version(1)).base)
+    edit(version(2))
+    assert.equal(2, game.later())
+  end)
+
   it("follows a module that is a function, and a script's own local functions", function()
     local body = "local all = world:resources() all.f = all.f or function() return m() + own() end"
     project:write("m$", "return function() return 1 end")

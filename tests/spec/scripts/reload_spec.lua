@@ -270,9 +270,12 @@ describe("reload", function()
   it("leaves memory level over 1,000 reloads", function()
     local body = everything "a" .. "world:system('add', { query = world:query(C), each = function(_, c) c.x = 1 end })"
     local top = TYPES .. " local C = relics.component('C$', { x = 0, f%d = { 'list' }, s = 'text%d' }) require 'm$'"
+    top = top .. " local Pet = relics.class 'Pet$' function Pet.n() return C end"
+    body = body .. " world:tune() local floor = math.floor function math.floor(n) return floor(n) end"
+    local module = "local M = { idle = { n = %d } } function M.make() return function() return M.idle end end return M"
     local function churn(count)
       for round = 1, count do
-        project:write("m$", "return " .. round)
+        project:write("m$", module:format(round))
         project:script("game", body .. (round % 4 == 0 and " error 'no'" or ""), top:format(round % 3, round))
         assert.equal(round % 4 ~= 0, world:reload() == 1)
         project:tick()
@@ -282,10 +285,12 @@ describe("reload", function()
       end
       return collectgarbage "count" * 1024 + world:stats().bytes
     end
-    project:write("m$", "")
-    project:use(body .. " world:spawnMany(50, C)", top:format(0, 0))
+    project:write("m$", module:format(0))
+    project:use(body .. " world:spawnMany(50, C) world:resources().get = require('m$').make()", top:format(0, 0))
     local warm = churn(60)
     assert.near(warm, churn(1020), 16000)
+    assert.equal(1019, world:resources().get().n)
+    world:unuse(project:path "game")
   end)
 end)
 
