@@ -45,14 +45,20 @@ Code.__index = Code
 --- The set of the paths of all files that have run as scripts or modules.
 local paths = {}
 
---- Returns a set of what no script owns, to start a search with: the library's modules, and the list of all modules.
----@param mark any The value for each.
----@return table
-local function foreignObjects(mark)
+---@param name any
+---@return boolean
+local function isLibrary(name) return type(name) == "string" and name:find "^relics%f[.\0]" ~= nil end
+
+--- Returns the copies that a search starts with, and so does not enter: the lists of modules and classes, and the
+--- library's modules. A script can patch the public ones, but what is behind them must stay in step with the worlds.
+---@return relics.scripts.Copies
+local function foreignObjects()
   local loaded = files.environment().loaded
-  local objects = { [loaded] = mark, [native.classes] = mark }
+  local objects = { [loaded] = false, [native.classes] = false }
   for name, value in next, loaded do
-    if type(name) == "string" and type(value) == "table" and name:find "^relics%f[.\0]" then objects[value] = mark end
+    if type(value) == "table" and isLibrary(name) then
+      objects[value] = (name == "relics" or native.builtins[name]) and core.copy(value) or false
+    end
   end
   return objects
 end
@@ -101,7 +107,7 @@ end
 
 ---@return relics.scripts.Copies
 ---@return integer work
-local function copyShared() return core.capture(foreignObjects(false), sharedRoots(), paths) end
+local function copyShared() return core.capture(foreignObjects(), sharedRoots(), paths) end
 
 ---@param self relics.scripts.Code
 ---@return integer work
@@ -139,11 +145,11 @@ end
 
 --- Adds to a snapshot what has been written since a later one, unless that entry differed between the two.
 ---@param snapshot relics.scripts.Copies
----@param later relics.scripts.Copies
+---@param later table
 local function addWrites(snapshot, later)
   for object, copy in next, later do
-    local earlier = snapshot[object]
-    for _, key in ipairs(copy and earlier and core.changes(object, copy) or {}) do
+    local earlier = snapshot[object] --[[@as table]]
+    for _, key in ipairs(copy and earlier and core.changes(object, copy) or NOTHING) do
       local hasMoved = math.type(key) == "integer" and #copy ~= #earlier
       if rawequal(copy[key], earlier[key]) and not hasMoved then earlier[key] = core.get(object, key) end
     end
@@ -203,14 +209,35 @@ local function watchRegion(self, root)
   return self.watch:add(self.frame, self.regions[root])
 end
 
+--- Adds to the snapshots a module that one of Lua's searchers has loaded since they were taken.
+---@param self relics.scripts.Code
+---@param name any
+---@param value table
+---@return integer work
+local function addModule(self, name, value)
+  if isLibrary(name) then
+    self:remember(value)
+    return 0
+  end
+  local copies, work = core.capture({}, { value }, paths, self.known)
+  for _, snapshot in ipairs(self.snapshots) do
+    for object, copy in next, copies do
+      snapshot[object] = snapshot[object] or copy
+    end
+  end
+  return work
+end
+
 --- Notes that the running file has required a module.
+---@param name any
 ---@param value any
 ---@param isRunning boolean The module has not returned yet.
-function Code:required(value, isRunning)
+function Code:required(name, value, isRunning)
   if not self.frame or type(value) ~= "table" and type(value) ~= "function" then return end
-  -- It is not this file's, even if it is new.
-  if self.known[value] == nil then
-    self.known[value], self.early[value] = false, isRunning or nil
+  if self.known[value] == nil and isRunning then
+    self.known[value], self.early[value] = false, true -- It is not this file's, though it is new.
+  elseif self.known[value] == nil and type(value) == "table" then
+    charged(addModule, self, name, value)
   end
   charged(watchRegion, self, value)
 end
@@ -328,7 +355,7 @@ end
 function Code.adopt(path, value)
   paths[path] = true
   return core.unlimited(false, function()
-    local others = foreignObjects(true)
+    local others = foreignObjects()
     for _, values in ipairs { sharedRoots(), (select(2, files.environment())) } do
       for _, other in next, values do
         if type(other) == "table" or type(other) == "function" then others[other] = true end
@@ -362,7 +389,7 @@ end
 function Code:redirect(worlds)
   patches.settle(self.successors)
   if not next(self.successors) then return end
-  local roots, visited = sharedRoots(), foreignObjects(true)
+  local roots, visited = sharedRoots(), foreignObjects()
   for _, world in next, worlds do
     roots[#roots + 1] = world
   end

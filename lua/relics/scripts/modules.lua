@@ -244,7 +244,7 @@ end
 ---@param name any
 ---@return any ...
 local function required(name, ...)
-  if current then current.code:required(..., current.requiring[name] ~= nil) end
+  if current then current.code:required(name, ..., current.requiring[name] ~= nil) end
   return ...
 end
 

@@ -83,19 +83,14 @@ local function classify(object, copy, keys)
   return found
 end
 
---- Puts a table's changes down to the file that watches it, and brings its copy up to date. Returns the work done.
+--- Records a table's changes as a file's.
+---@param frame relics.scripts.Frame
 ---@param object table
----@return integer
-function Watch:compare(object)
-  local entry = self.entries[object]
-  local frame, copy, since = entry.frame, entry.copy, entry.time
-  while frame and frame.closed do
-    frame = frame.outer[object]
-  end
-  entry.frame, entry.time = frame, self.time
-  local keys, work = core.changes(object, copy)
-  if not keys then return work end
-  for _, patch in ipairs(frame and classify(object, copy, keys) or {}) do
+---@param keys any[] The keys that have changed.
+---@param since integer When the table was last compared.
+function Watch:record(frame, object, keys, since)
+  local copy = self.entries[object].copy
+  for _, patch in ipairs(classify(object, copy, keys)) do
     local file = core.fileOf(patch.after)
     -- A module that has run meanwhile can reach the table without watching it, through another module.
     if (self.ended[file or core.fileOf(patch.key)] or 0) <= since then
@@ -104,12 +99,27 @@ function Watch:compare(object)
       frame.patches[#frame.patches + 1] = patch
     end
   end
-  for _, key in ipairs(frame and keys or {}) do
+  for _, key in ipairs(keys) do
     local value = rawget(object, key)
     if type(value) == "table" and self.known[value] == nil and type(key) == "string" then
       frame.placed[#frame.placed + 1] = { object, key, value }
     end
   end
+end
+
+--- Puts a table's changes down to the file that watches it, and brings its copy up to date. Returns the work done.
+---@param object table
+---@return integer
+function Watch:compare(object)
+  local entry = self.entries[object]
+  local frame, since = entry.frame, entry.time
+  while frame and frame.closed do
+    frame = frame.outer[object]
+  end
+  entry.frame, entry.time = frame, self.time
+  local keys, work = core.changes(object, entry.copy)
+  if not keys then return work end
+  if frame then self:record(frame, object, keys, since) end
   entry.copy = core.copy(object)
   return CHANGE_WORK * work
 end

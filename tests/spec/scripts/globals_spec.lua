@@ -110,6 +110,20 @@ describe("a reload", function()
     run "string.f$ = nil"
   end)
 
+  it("does the same in the library's modules, and in one that the host has preloaded", function()
+    run "package.preload.engine$ = function() return { f = function() return '' end } end"
+    run "require('relics.json').f$ = function() return '' end"
+    local top = "local engine, json = require 'engine$', require 'relics.json'"
+    for _, letter in ipairs { "a", "b" } do
+      local body = wrapper(letter, "engine.f") .. " " .. wrapper(letter, "json.f$")
+      project:use(body, top)
+      project:refuse({ "no" }, body .. " relics.deleteRelic = nil error 'no'", top)
+      assert.equal(letter:rep(2), value "require('engine$').f() .. require('relics.json').f$()")
+    end
+    assert.is_function(value "require('relics').deleteRelic")
+    run "require('relics.json').f$, package.preload.engine$ = nil"
+  end)
+
   it("keeps the order of several scripts' wrappers", function()
     local function write(name, letter) return project:script(name, letter and wrapper(letter) or "") end
     project:use "function f$() return '0' end"

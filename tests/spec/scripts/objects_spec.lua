@@ -124,7 +124,9 @@ describe("a module's tables", function()
     local early = dofile(project:write("m$", "return { inner = { n = 1 } }"))
     package.loaded["m" .. project.suffix] = early
     project:write("late$", "return { inner = { n = 1 } }")
-    project:use "require 'm$' world:system('s', { run = function() world:resources().late = require('late$').inner end })"
+    project:use [[
+      require "m$"
+      world:system("s", { run = function() world:resources().late = require("late$").inner end })]]
     project:tick()
     local inner = early.inner
     project:write("late$", "return { inner = { n = 3 } }")
@@ -169,7 +171,8 @@ describe("stored code", function()
   it("does the same from a suspended coroutine or a task", function()
     local m = start(
       version(1),
-      "world:once('t', function() world:start(function() local f = m.base while true do relics.wait() say(f()) end end) end)"
+      [[local function task() local f = m.base while true do relics.wait() say(f()) end end
+        world:once("t", function() world:start(task) end)]]
     )
     game.wrapped = coroutine.wrap(m.loop)
     assert.same({ 11, "1" }, { game.wrapped(), project:tick() })

@@ -112,7 +112,9 @@ end)
 
 describe("a resource's default", function()
   it("is added where it is missing, at any depth, unless the reload is refused", function()
-    project:use "say(world:resource('score', 0)) world:resource('rules', { on = true, waves = { 1, 2 }, boss = { hp = 5 } })"
+    project:use [[
+      say(world:resource("score", 0))
+      world:resource("rules", { on = true, waves = { 1, 2 }, boss = { hp = 5 } })]]
     local game = world:resources()
     game.score, game.rules.on, game.rules.waves[2] = 70, false, nil
     local body = "say(world:resource('score', 1)) world:resource('lives', 3)"
