@@ -15,7 +15,7 @@ local extensions = {
 }
 
 --- Installs a stub for each function of an extension. The first stub that is called loads the extension, which replaces
---- them all.
+--- them all. So does a stub that a refused reload has put back.
 ---@param module string
 ---@param relics table
 ---@param native relics.Native
@@ -25,7 +25,7 @@ local function installStubs(module, relics, native)
     local functions = owner == "relics" and relics or native.methods[owner]
     for _, name in ipairs(names) do
       local function stub(...)
-        if not loaded then
+        if not loaded or functions[name] == stub then
           require(module)(relics, native)
           loaded = true
         end

@@ -49,12 +49,15 @@ void rl_migration_end(rl_migration *migration);
 /* A world's prefabs, and the order of its systems and phases, from before a script ran. The world
  * must be open for every call but rl_checkpoint_free(). */
 typedef struct rl_checkpoint {
-    relics_world *world;     /* Retained; NULL once the checkpoint is freed. */
-    uint64_t number;         /* Marks its own entries in the world's `prefab_backups`. */
-    uint64_t prefab_edits;   /* The world's, when it was taken. */
-    rl_names systems;        /* The names of the systems, in the order of their registration. */
-    RL_VEC(rl_phase) phases; /* Copies of the phases, each with a reference to its name. */
-    rl_timers_mark timers;   /* Tells the timers and tasks of the script from the older ones. */
+    relics_world *world;      /* Retained; NULL once the checkpoint is freed. */
+    uint64_t number;          /* Marks its own entries in the world's `prefab_backups`. */
+    uint64_t prefab_edits;    /* The world's, when it was taken. */
+    rl_names systems;         /* The names of the systems, in the order of their registration. */
+    RL_VEC(rl_phase) phases;  /* Copies of the phases, each with a reference to its name. */
+    rl_timers_mark timers;    /* Tells the timers and tasks of the script from the older ones. */
+    uint32_t post_ticks;      /* How many post-tick callbacks were waiting. */
+    relics_error_fn on_error; /* The world's error handler, with its context. */
+    void *error_context;
 } rl_checkpoint;
 
 /* Takes a checkpoint, even at the memory limit. Call rl_checkpoint_free() even if this fails. */

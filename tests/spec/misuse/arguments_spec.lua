@@ -56,6 +56,9 @@ local calls = {
     end
     return newName(), options
   end,
+  ["relics.class"] = function() return newName(), relics.class "misuse.Base" end,
+  ["world:resource"] = function() return "rules", { boss = { hp = 1 } } end,
+  ["world:tune"] = function() return true end,
   ["relics.event"] = function() return newName(), { x = 0 }, { args = { "x" } } end,
   ["relics.child"] = function(s) return "part", "unit", s.value, s.view, relics.child "inner" end,
   ["relics.ref"] = function() return "part/inner" end,
