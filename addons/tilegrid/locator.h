@@ -73,7 +73,7 @@ typedef struct tile_locator {
     double peak;                 /* What tile_peak() gives, or zero if that is not known. */
     tile_search search;          /* The memory of searches. */
     uint64_t search_count;       /* How many searches have used it. */
-    ADDON_VEC(double) points;    /* The x and y of each tile centre of the last path. */
+    ADDON_VEC(double) points;    /* The tile centres of the last path; see path.c. */
     lua_State *main_thread;      /* The state whose budget searches use. */
     uint32_t work;               /* Counts the tiles that searches visit. */
 } tile_locator;

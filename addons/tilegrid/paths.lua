@@ -12,18 +12,18 @@ local DIAGONAL, NO_LIMIT = true, math.maxinteger
 
 --- Returns the results of `ask`, once the first of them shows that the directory could answer.
 ---@param chunkMap relics.tilegrid.ChunkMap
----@param ask fun(): any, any, any
----@return any, any, any
+---@param ask fun(): any, any, any, any
+---@return any, any, any, any
 local function whenCurrent(chunkMap, ask)
   chunkMap:catchUp()
-  local answered, second, third = ask()
+  local answered, second, third, fourth = ask()
   if not answered then
     chunkMap.locator:reset()
     chunkMap:all() -- This raises if a chunk has a fault.
-    answered, second, third = ask()
+    answered, second, third, fourth = ask()
   end
   if not answered then raise("conflict", "the search has met a chunk whose layers it cannot read") end
-  return answered, second, third
+  return answered, second, third, fourth
 end
 
 ---@param name string
@@ -44,16 +44,15 @@ local function checkEnds(x0, y0, x1, y1)
   checkFinite("y1", y1)
 end
 
---- Makes a path from the flat list of path.c, which starts at the path's end.
----@param list number[]
+--- Makes a path from the lists of path.c. The points replace the items of `xs`, which already has the right size.
+---@param xs any[]
+---@param ys number[]
 ---@return relics.tilegrid.Point[]
-local function pointsOf(list)
-  local points, count = {}, 0
-  for i = #list, 2, -2 do
-    count = count + 1
-    points[count] = { x = list[i - 1], y = list[i] }
+local function pointsOf(xs, ys)
+  for i = 1, #xs do
+    xs[i] = { x = xs[i], y = ys[i] }
   end
-  return points
+  return xs
 end
 
 --- Returns `diagonal` and `limit`, or nothing if the options are wrong. Kernels can inline it.
@@ -64,7 +63,7 @@ local function readOptions(options)
   if type(options) ~= "table" then return end
   local diagonal, limit = DIAGONAL, NO_LIMIT
   for key, value in next, options do
-    if key == "diagonal" and type(value) == "boolean" then
+    if key == "diagonal" and (value == true or value == false) then
       diagonal = value
     elseif key == "limit" and type(value) == "number" and value >= 1 and value == value // 1 then
       limit = math.tointeger(value) or NO_LIMIT
@@ -86,8 +85,8 @@ function paths.path(chunkMap, x0, y0, x1, y1, options)
     raise("bad_argument", "path: 'diagonal' must be a boolean, and 'limit' a whole number above zero")
   end
   local find = chunkMap.locator:pathFinder()
-  local _, list, cost = whenCurrent(chunkMap, function() return find(x0, y0, x1, y1, diagonal, limit) end)
-  if list then return pointsOf(list), cost end
+  local _, xs, ys, cost = whenCurrent(chunkMap, function() return find(x0, y0, x1, y1, diagonal, limit) end)
+  if xs then return pointsOf(xs, ys), cost end
   return nil
 end
 
@@ -127,8 +126,8 @@ function paths.addFastPaths(grid, locator)
   function grid.path(self, x0, y0, x1, y1, options)
     local diagonal, limit = readOptions(options)
     if self == grid and limit then
-      local answered, list, cost = find(x0, y0, x1, y1, diagonal, limit)
-      if list then return pointsOf(list), cost end
+      local answered, xs, ys, cost = find(x0, y0, x1, y1, diagonal, limit)
+      if xs then return pointsOf(xs, ys), cost end
       if answered then return nil end
     end
     return path(self, x0, y0, x1, y1, options)

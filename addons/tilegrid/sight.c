@@ -2,29 +2,16 @@
  *
  * Like the functions of cells.c it gives one number, so that vector kernels can call it: 1 for a
  * clear line, 0 for a blocked one, and NaN if only the general method can answer. */
-#include "locator.h"
+#include "cursor.h"
 
-/* A walk along a line, with the chunk that it is in. */
+/* A walk along a line. */
 typedef struct walker {
-    tile_locator *grid;
-    tile_point corner; /* The first tile of `ground`'s chunk. */
-    tile_ground ground;
-    bool gave_up; /* The budget is used up, or only the chunk map can answer for a chunk. */
+    tile_cursor cursor;
+    bool out_of_budget;
 } walker;
 
-static void enter_chunk(walker *w, tile_point tile) {
-    w->gave_up |= !tile_find_ground(w->grid, tile, &w->ground);
-    w->corner = (tile_point){tile.x - w->ground.x, tile.y - w->ground.y};
-}
-
 static ADDON_INLINE bool is_open(walker *w, int64_t x, int64_t y) {
-    int64_t size = w->grid->axes[0].size;
-    if ((uint64_t)(x - w->corner.x) >= (uint64_t)size ||
-        (uint64_t)(y - w->corner.y) >= (uint64_t)size) {
-        enter_chunk(w, (tile_point){x, y});
-    }
-    const double *cells = w->ground.cells;
-    return (cells ? cells[(y - w->corner.y) * size + (x - w->corner.x)] : w->ground.uniform) > 0;
+    return tile_factor_at(&w->cursor, x, y) > 0;
 }
 
 /* Whether all the tiles from `at` to `end` are open. `from` and `to` are the segment's ends, in
@@ -33,9 +20,8 @@ static bool is_clear(walker *w, const double *from, const double *to, tile_point
                      tile_point end) {
     double width = to[0] - from[0], height = fabs(to[1] - from[1]);
     int up = end.y > at.y, dy = up ? 1 : -1;
-    enter_chunk(w, at);
-    while (is_open(w, at.x, at.y) && !w->gave_up) {
-        w->gave_up = tile_count_work(w->grid) != RELICS_OK;
+    while (is_open(w, at.x, at.y) && !w->out_of_budget) {
+        w->out_of_budget = tile_count_work(w->cursor.grid) != RELICS_OK;
         if (at.x == end.x && at.y == end.y) {
             return true;
         }
@@ -64,12 +50,14 @@ static double see(void *context, const double *in) {
     const double *b = a == in ? in + 2 : in;
     double size = grid->tile_size;
     double from[] = {a[0] / size, a[1] / size}, to[] = {b[0] / size, b[1] / size};
-    walker w = {.grid = grid};
     tile_point first, last;
-    bool clear = tile_point_at(&grid->axes[0], size, a[0], a[1], &first) &&
-                 tile_point_at(&grid->axes[0], size, b[0], b[1], &last) &&
-                 is_clear(&w, from, to, first, last);
-    return w.gave_up ? NAN : (double)clear;
+    if (!tile_point_at(&grid->axes[0], size, a[0], a[1], &first) ||
+        !tile_point_at(&grid->axes[0], size, b[0], b[1], &last)) {
+        return 0;
+    }
+    walker w = {tile_cursor_at(grid, first), false};
+    bool clear = is_clear(&w, from, to, first, last);
+    return w.cursor.failed || w.out_of_budget ? NAN : (double)clear;
 }
 
 static bool reads(void *context, const relics_type *type) {

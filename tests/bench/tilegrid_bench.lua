@@ -52,13 +52,13 @@ rows[#rows + 1] = {
   end,
 }
 
---- A square map of which a quarter is walls and a tenth is mud, as a grid and as a flat array, with routes across it.
-local function maze(side)
+--- A square map with those shares of walls and of mud, as a grid and as a flat array, with routes across it.
+local function terrain(side, walls, mud)
   local grid, factors, routes = tilegrid.new(relics.newWorld()), {}, {}
   math.randomseed(side)
   for i = 0, side * side - 1 do
     local roll = math.random()
-    factors[i + 1] = roll < 0.25 and 0.0 or roll < 0.35 and 0.5 or 1.0
+    factors[i + 1] = roll < walls and 0.0 or roll < walls + mud and 0.5 or 1.0
     grid:setCollision(i % side, i // side, factors[i + 1])
   end
   local function any() return math.random(side) - 1 end
@@ -69,15 +69,19 @@ local function maze(side)
   return grid, luaPaths(factors, side), routes
 end
 
-for _, diagonal in ipairs { true, false } do
+for _, case in ipairs {
+  { name = "tile-path", walls = 0.25, mud = 0.1, diagonal = true },
+  { name = "tile-path-straight", walls = 0.25, mud = 0.1, diagonal = false },
+  { name = "tile-path-open", walls = 0, mud = 0, diagonal = true },
+} do
   rows[#rows + 1] = {
-    name = diagonal and "tile-path" or "tile-path-straight",
+    name = case.name,
     unit = "x A* in Lua, on 256 by 256 tiles",
     atLeast = 10,
     run = function()
-      local grid, luaPath, routes = maze(256)
-      local options = { diagonal = diagonal }
-      local function inLua(r) return luaPath(r[1], r[2], r[3], r[4], diagonal) end
+      local grid, luaPath, routes = terrain(256, case.walls, case.mud)
+      local options = { diagonal = case.diagonal }
+      local function inLua(r) return luaPath(r[1], r[2], r[3], r[4], case.diagonal) end
       local function inC(r) return grid:path(r[1], r[2], r[3], r[4], options) end
       local function all(find)
         return function()

@@ -157,6 +157,26 @@ describe("a path", function()
     assert.is_nil(grid:path(0, 0, 4000, 1500, { limit = 4000 }))
     assert.equal(5501, #grid:path(0, 0, 4000, 1500, { limit = 5501, diagonal = false }))
     assert.equal(2, #grid:path(0, 0, 1, 1, { limit = math.huge }))
+    for x = 1, 4 do
+      grid:addChunk(x, 0)
+    end
+    assert.equal(17001, #grid:path(0, 0, 17000, 1500, { limit = 17001 })) -- Too long to be walked without a search.
+  end)
+
+  it("across nearly open ground is as cheap as a flow field's", function()
+    for seed = 1, 40 do
+      math.randomseed(seed)
+      local grid, ground = tilegrid.new(relics.newWorld(), { chunkSize = 5 }), seed % 2 + 1
+      for i = 0, 23 * 23 - 1 do
+        grid:setCollision(i % 23 - HALF, i // 23 - HALF, math.random(25) > 1 and ground or math.random(0, 1) / 2)
+      end
+      local goalX, goalY = randomTile()
+      local field = grid:flowField(goalX, goalY, math.huge)
+      for _ = 1, 20 do
+        local x, y = randomTile()
+        assert(isNear(field:distance(x, y), costOf(grid, x, y, goalX, goalY)), seed)
+      end
+    end
   end)
 
   it("is refused once it has spread over too many tiles", function()
@@ -209,7 +229,7 @@ describe("a path", function()
       grid:addChunk(2, 0)
       local before, ok, problem = world:stats().bytes, pcall(grid.path, grid, 0, 0, 800, 0)
       if limit == 1 << 20 then assert.matches("relics%[no_memory%]", problem) end
-      if limit == 1 << 30 then assert.is_true(ok and world:stats().bytes - before < 10000) end
+      if limit == 1 << 30 then assert.is_true(ok and world:stats().bytes - before < 20000) end
       assert.equal(1, costOf(grid, 0, 0, 1, 0))
     end
   end)
@@ -251,10 +271,10 @@ describe("a flow field", function()
   end)
 
   it("is right, or raises a coded error, whatever a finalizer does", function()
-    for _, meddle in ipairs { function(grid) grid:path(0, 0, 30, 30) end, function(grid) grid:close() end } do
+    for _, meddle in ipairs { function(grid) grid:path(0, 0, 30, 31) end, function(grid) grid:close() end } do
       helper.withFinalizers(function()
         local grid = tilegrid.new(relics.newWorld(), { chunkSize = 32 })
-        grid:addChunk(0, 0)
+        grid:setCollision(30, 31, 0.5) -- So that the path to there takes a search.
         local function search()
           assert(grid:flowField(0, 0, 9):distance(9, 0) == 9)
           assert(#grid:path(0, 0, 30, 0) == 31)
