@@ -376,7 +376,8 @@ function Mirror:change(id, name, given)
   self:attempt(function() entity:set(self:value(C, changes, entity:has(C) and entity:get(C))) end)
 end
 
---- Makes sure that an entity of protocol 1.0 has a copy. An unknown prefab is defined as empty.
+--- Makes sure that an entity of protocol 1.0 has a copy. An unknown prefab is defined as empty, and a known one
+--- gives only its root, since the server sends each entity.
 ---@param id string
 ---@param prefab string
 function Mirror:spawn(id, prefab)
@@ -386,8 +387,8 @@ function Mirror:spawn(id, prefab)
   self:forget(id)
   local defined = pcall(self.world.getPrefab, self.world, prefab)
   if not defined then self.world:prefab(prefab) end
-  entity = self.world:spawn(prefab)
-  self.spawning[1] = entity:id()
+  self.spawning[1] = native.spawnRoot(self.world, prefab)
+  entity = self.world:entity(self.spawning[1]) --[[@as relics.Entity]]
   self.ids[entity] = id
   self.entities[id] = entity
   self.spawning[1] = 0

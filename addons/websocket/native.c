@@ -156,11 +156,24 @@ static int native_layout(lua_State *L) {
     return 1;
 }
 
+static int native_spawn_root(lua_State *L) {
+    size_t size;
+    const char *prefab = net_check_text(L, 2, &size);
+    relics_entity entity;
+    relics_status status = relics_spawn_root(relics_lua_check_world(L, 1), prefab, &entity);
+    if (status != RELICS_OK) {
+        return relics_lua_raise(L, status);
+    }
+    lua_pushinteger(L, (lua_Integer)entity);
+    return 1;
+}
+
 int addon_open_websocket(lua_State *L) {
     static const luaL_Reg functions[] = {
         {"catalog", ws_new_catalog},
         {"generation", native_generation},
         {"layout", native_layout},
+        {"spawnRoot", native_spawn_root},
         {"replica", ws_new_replica},
         {"clientView", ws_new_client_view},
         {"walk", ws_new_walk},

@@ -85,6 +85,8 @@ function Replica:apply(body, entities, ids, spawning, seen, unpack, holds, gone,
 --- whose type has `any` fields. It does not sweep the types that are keys of `skip`.
 ---@field catalog fun(world: relics.World, types: table, pack?: function, skip?: table): relics.websocket.Catalog
 ---@field clientView fun(): relics.websocket.ClientView Makes an empty client view.
+--- Spawns a prefab without its children, and returns the id, which unlike a handle takes no memory.
+---@field spawnRoot fun(world: relics.World, prefab: string): integer
 --- Makes a replica. `types` has `{ type?, relationship, granted, layout }` for each entry of the server's schema.
 ---@field replica fun(world: relics.World, types: table[]): relics.websocket.Replica
 --- Makes a walk. `other` gives the bytes of all but numbers, booleans, strings and the tables that are not too deep.

@@ -194,6 +194,23 @@ describe("a command", function()
     assert.is_true(#heard > 0 and #heard < 1000)
   end)
 
+  it("that the server does not allow changes nothing there, whatever the client has agreed to", function()
+    local server, emitted = serve(), 0
+    world:observe(Cheat, function() emitted = emitted + 1 end)
+    local before, cheat = world:hash(), protocol.COMMAND_HEADER:pack(protocol.COMMAND, "Cheat") .. packer.pack {}
+    local current = helper.bareClient(server)
+    current:say("hello", { client_id = "a" }, { extensions = { protocol.BATCHES, protocol.EXACT, protocol.COMMANDS } })
+    for client, code in pairs {
+      [current] = "COMMAND_REFUSED",
+      [helper.greeted(server, "python")] = "PROTOCOL_ERROR",
+      [helper.bareClient(server)] = "PROTOCOL_ERROR",
+    } do
+      client:send(cheat, true)
+      assert.equal(code, client:expect("error").code)
+    end
+    assert.same({ before, 0, 0, 1 }, { world:hash(), emitted, #heard, server:stats().rejected })
+  end)
+
   it("whose hook raises is reported, and the next one arrives", function()
     local client = helper.join(serve { onCommand = function(_, event) error("power " .. event.power) end })
     client:send(Fire { power = 1 })

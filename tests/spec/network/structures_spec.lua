@@ -148,6 +148,17 @@ it("a prefab tree arrives once, with its names and refs, whatever the client's o
   end
 end)
 
+it("a server of protocol 1.0 gives a prefab tree only the children that it sends", function()
+  local server, client, replica = helper.jsonServer()
+  replica:prefab("cart", Position { x = 1 }, relics.child("wheel", Position))
+  local cart = { prefab = "cart", components = { Position = { y = 2 } } }
+  local wheel = { prefab = "entity", components = { ["relics.Name"] = { value = "wheel" } } }
+  server:say("sync_full", { epoch = 1, entities = { cart_1 = cart, entity_2 = wheel } })
+  server:say("entity_created", { entity_id = "cart_3", prefab = "cart", components = cart.components })
+  local copy = helper.await(function() return client:entity "cart_3" end)
+  assert.same({ 3, "cart", 1, 2 }, { replica:count(), copy:prefab(), copy:read(Position, "x", "y") })
+end)
+
 it("a merged save arrives as new entities, and the old copies stay", function()
   local root = world:spawn(Position { x = 1 })
   world:spawn(Bag { item = { owner = root } }, relics.ChildOf(root)):disable()
