@@ -29,6 +29,8 @@ typedef struct tuning {
     void *context;
     RL_VEC(const rl_prefab_values *) backups; /* By the id of a prefab, less one; or NULL. */
     RL_VEC(field_edit) edits;                 /* Those of the entity at hand. */
+    RL_VEC(rl_prefab_node) nodes;             /* The children that have been listed. */
+    rl_map children; /* Maps a child_key() to one plus an index into `nodes`. */
 } tuning;
 
 /* The parent of an entity that has a name, which it stores; otherwise zero. */
@@ -44,7 +46,34 @@ static relics_entity named_parent(const relics_world *world, relics_entity entit
                : 0;
 }
 
-static void find_layers(const tuning *t, relics_entity entity, tuned_layers layers[2]) {
+/* The key of a node's child in `children`. A NULL name marks a node whose children are there. */
+static uint64_t child_key(const rl_prefab_node *parent, const relics_string *name) {
+    return rl_mix((uintptr_t)(parent->list + parent->first)) ^ (uintptr_t)name;
+}
+
+/* Replaces a node with its child of that name, or no node; false if there is no memory. Each node's
+ * children are listed once, so that a wide tree costs no more than a narrow one. */
+static bool enter_child(tuning *t, rl_prefab_node *node, const relics_string *name) {
+    rl_heap *heap = &t->world->heap;
+    if (!rl_map_get(&t->children, child_key(node, NULL))) {
+        RL_EACH_CHILD(child, *node) {
+            if (!RL_PUSH(heap, t->nodes, child) ||
+                !rl_map_put(heap, &t->children, child_key(node, rl_prefab_child_name(child.header)),
+                            t->nodes.count)) {
+                return false;
+            }
+        }
+        if (!rl_map_put(heap, &t->children, child_key(node, NULL), 1)) {
+            return false;
+        }
+    }
+    uint64_t found = name ? rl_map_get(&t->children, child_key(node, name)) : 0;
+    *node = found ? t->nodes.items[found - 1] : (rl_prefab_node){0};
+    return true;
+}
+
+/* Finds an entity's old and new definitions; false if there is no memory. */
+static bool find_layers(tuning *t, relics_entity entity, tuned_layers layers[2]) {
     const relics_world *world = t->world;
     const relics_string *names[MAX_LAYERS];
     uint32_t prefabs[MAX_LAYERS], count = 0;
@@ -59,12 +88,15 @@ static void find_layers(const tuning *t, relics_entity entity, tuned_layers laye
             rl_prefab_node node = rl_prefab_root(
                 side == BEFORE ? t->backups.items[id - 1] : &world->prefabs.items[id - 1].values);
             for (uint32_t step = count; node.list && step--;) {
-                node = rl_prefab_child_named(&node, names[step]);
+                if (!enter_child(t, &node, names[step])) {
+                    return false;
+                }
             }
             layers[side].nodes[layers[side].count] = node;
             layers[side].count += node.list != NULL;
         }
     }
+    return true;
 }
 
 /* Returns the value that decides a field, or NULL if no layer has the component. It adds to
@@ -104,7 +136,9 @@ static bool has_field_of(const tuning *t, const rl_component_ref *ref, const rl_
 /* Lists the edits that concern an entity of a table; false if there is no memory. */
 static bool find_edits(tuning *t, const rl_table *table, relics_entity entity) {
     tuned_layers layers[2];
-    find_layers(t, entity, layers);
+    if (!find_layers(t, entity, layers)) {
+        return false;
+    }
     t->edits.count = 0;
     for (uint32_t at = 0; layers[BEFORE].count && at < table->signature_length; at++) {
         const relics_type *type = table->signature[at].type;
@@ -192,5 +226,7 @@ relics_status rl_checkpoint_tune(const rl_checkpoint *point, rl_same_any *same_a
     relics_status status = tune_tables(&t, point->number);
     RL_VEC_FREE(&world->heap, t.backups);
     RL_VEC_FREE(&world->heap, t.edits);
+    RL_VEC_FREE(&world->heap, t.nodes);
+    rl_map_free(&world->heap, &t.children);
     return rl_unlock_and_flush(world, status);
 }

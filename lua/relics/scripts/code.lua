@@ -173,9 +173,10 @@ end
 ---@param self relics.scripts.Code
 ---@param region relics.scripts.Region
 ---@param root table|function
+---@return integer work
 local function extendRegion(self, region, root)
-  if region.depths[root] then return end
-  local depths, queue = region.depths, { root }
+  if region.depths[root] then return 0 end
+  local depths, queue, work = region.depths, { root }, 0
   depths[root] = 0
   for _, object in ipairs(queue) do
     local copy, isTable, depth = self.merged[object] or self.known[object], type(object) == "table", depths[object]
@@ -192,7 +193,9 @@ local function extendRegion(self, region, root)
     if copy and isTable and (depth == 0 or size == 0 or holdsCode and size <= WATCH_SIZE) then
       region[#region + 1] = object
     end
+    work = work + size
   end
+  return work
 end
 
 --- Has the running file watch the globals, a module or a class. Returns the work done.
@@ -201,12 +204,13 @@ end
 ---@return integer
 local function watchRegion(self, root)
   if not (self.frame and (self.merged[root] or self.known[root])) then return 0 end
+  local work = 0
   if not self.regions[root] then
     local region = { depths = {}, bounds = rawequal(root, self.globals) and NOTHING or self.modules }
-    extendRegion(self, region, root)
+    work = extendRegion(self, region, root)
     self.regions[root] = region
   end
-  return self.watch:add(self.frame, self.regions[root])
+  return work + self.watch:add(self.frame, self.regions[root])
 end
 
 --- Adds to the snapshots a module that one of Lua's searchers has loaded since they were taken.

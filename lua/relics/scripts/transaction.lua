@@ -38,7 +38,8 @@ Transaction.__index = Transaction
 ---@return relics.scripts.Transaction
 function Transaction.new(world, seen)
   local fields = { world = world, seen = seen, steps = {}, sources = {}, requiring = {}, started = {} }
-  fields.loaded, fields.oldVersions, fields.migrated, fields.problems = {}, {}, {}, {}
+  fields.loaded, fields.oldVersions, fields.migrated, fields.problems = {}, {}, {}, { "" }
+  fields.problems[1] = nil -- The slot stays, so the first problem can be recorded even if it is a want of memory.
   fields.code = Code.new(fields --[[@as relics.scripts.Transaction]])
   return setmetatable(fields, Transaction)
 end
