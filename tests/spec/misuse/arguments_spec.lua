@@ -19,7 +19,7 @@ local function objects(s)
   chosen.nextField, chosen.nextElement = pairs(s.view), (pairs(s.array))
   chosen.pattern = s.world:match { { "fan", s.Likes, "idol" } }
   chosen.nextAnswer = chosen.pattern:iter()
-  chosen.branch, chosen.ref = relics.child("part", "unit", s.value), relics.ref "part"
+  chosen.child, chosen.ref = relics.child("part", "unit", s.value), relics.ref "part"
   chosen.nextCell = pairs(s.column)
   chosen.nextReached, s.walk = s.world:traverse(s.child, s.Likes)
   return chosen
@@ -62,7 +62,7 @@ local calls = {
   ["relics.event"] = function() return newName(), { x = 0 }, { args = { "x" } } end,
   ["relics.child"] = function(s) return "part", "unit", s.value, s.view, relics.child "inner" end,
   ["relics.ref"] = function() return "part/inner" end,
-  ["branch:__index"] = function() return "values" end,
+  ["child:__index"] = function() return "values" end,
   ["ref:__index"] = function() return "path" end,
   ["relics.typeOf"] = function(s) return s.view end,
   ["relics.lookup"] = function() return "Thing" end,
