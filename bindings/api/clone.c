@@ -8,13 +8,14 @@ typedef struct clone_call {
     const rlua_entity *original;
     bool children;      /* Whether to copy its descendants too. */
     rlua_entity *clone; /* The copy of `original`, once there is one. */
+    rl_map copies;      /* With `children`, maps the id of each original to that of its copy. */
 } clone_call;
 
 /* Replaces the Lua tables in one component or edge of a clone, which it shares with its original,
- * by deep copies. Shared boxes stay shared, and a template is copied anyway when it is first
- * read. */
+ * by deep copies. Unless `copies` is NULL, the entities that it lists are replaced too. Shared
+ * boxes stay shared. A template is copied when it is first read, but it may hold such an entity. */
 static void copy_lua_tables(lua_State *L, const rlua_entity *clone, const relics_type *type,
-                            relics_entity target) {
+                            relics_entity target, const rl_map *copies) {
     rlua_world *world = clone->world;
     for (uint32_t column = 0; column < type->schema.column_count; column++) {
         rl_component_ref ref;
@@ -23,25 +24,25 @@ static void copy_lua_tables(lua_State *L, const rlua_entity *clone, const relics
             (ref.box && ref.box->refs > 1)) {
             continue;
         }
-        if (!(rl_any_in(rl_ref_cell(&ref, column)) & RL_ANY_TEMPLATE)) {
-            rlua_unshare_cell(L, world, &ref, column);
+        if (copies || !(rl_any_in(rl_ref_cell(&ref, column)) & RL_ANY_TEMPLATE)) {
+            rlua_unshare_cell(L, world, &ref, column, copies);
             lua_pop(L, 1);
         }
     }
 }
 
-static void copy_entity_tables(lua_State *L, const rlua_entity *clone) {
+static void copy_entity_tables(lua_State *L, const rlua_entity *clone, const rl_map *copies) {
     size_t count;
     const relics_type **types = rlua_push_types_of(L, clone, &count);
     for (size_t i = 0; i < count; i++) {
         if (types[i]->schema.has_refs && types[i]->role == RELICS_COMPONENT) {
-            copy_lua_tables(L, clone, types[i], 0);
+            copy_lua_tables(L, clone, types[i], 0, copies);
         } else if (types[i]->schema.has_refs) {
             size_t edges;
             const relics_entity *targets =
                 rlua_push_neighbours(L, clone, types[i], RELICS_OUT, &edges);
             for (size_t edge = 0; edge < edges; edge++) {
-                copy_lua_tables(L, clone, types[i], targets[edge]);
+                copy_lua_tables(L, clone, types[i], targets[edge], copies);
             }
             lua_pop(L, 1);
         }
@@ -54,7 +55,8 @@ static void copy_all_lua_tables(lua_State *L, void *argument) {
     relics_entity root = call->clone->live_id;
     for (relics_entity at = root; at;
          at = call->children ? rl_subtree_next(world->core, root, at) : 0) {
-        copy_entity_tables(L, at == root ? call->clone : rlua_push_handle(L, world, at));
+        copy_entity_tables(L, at == root ? call->clone : rlua_push_handle(L, world, at),
+                           call->children ? &call->copies : NULL);
         lua_settop(L, 0);
     }
 }
@@ -74,10 +76,13 @@ static void make_clone(lua_State *L, void *argument) {
     uint32_t slot = rlua_offer_handle(L, world, lua_gettop(L));
     relics_status status;
     RLUA_CALL(status, world->state, L,
-              (call->children ? relics_clone_tree : relics_clone)(core, original->live_id, &id));
+              call->children ? rl_clone_tree(core, original->live_id, &call->copies, &id)
+                             : relics_clone(core, original->live_id, &id));
     call->clone = rlua_settle_handle(L, world, slot, status == RELICS_OK ? id : 0);
+    bool failed = status == RELICS_OK && rlua_protect(L, copy_all_lua_tables, call, 0) != LUA_OK;
+    rl_map_free(&core->heap, &call->copies);
     rlua_ok(L, status);
-    if (rlua_protect(L, copy_all_lua_tables, call, 0) != LUA_OK) {
+    if (failed) {
         relics_despawn(core, id);
         lua_error(L);
     }
@@ -87,8 +92,8 @@ static void make_clone(lua_State *L, void *argument) {
 static int entity_clone(lua_State *L) {
     rlua_entity *entity = rlua_check(L, 1, RLUA_ENTITY);
     clone_call call = {.original = entity};
-    /* A view is no mistake: a loop passes its views to a clone that is its `each` function. */
-    if (!lua_isnoneornil(L, 2) && !rlua_view_type(L, 2)) {
+    /* Anything else is ignored, such as the views that a loop passes to its `each` function. */
+    if (lua_istable(L, 2)) {
         relics_lua_check_options(L, 2, "a clone", (const char *const[]){"children", NULL});
         call.children = rlua_flag_option(L, 2, "children", false);
     }

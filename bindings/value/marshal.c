@@ -43,14 +43,15 @@ bool rlua_relocate(const rlua_world *world, rl_component_ref *ref) {
 }
 
 void rlua_unshare_cell(lua_State *L, rlua_world *world, const rl_component_ref *ref,
-                       uint32_t column) {
+                       uint32_t column, const rl_map *ids) {
     rl_component_ref current = *ref;
     relics_any before = rl_any_in(rl_ref_cell(ref, column));
     rlua_push_held(L, world, before);
-    if (!rlua_is_plain_table(L, -1)) {
+    const void *original = lua_topointer(L, -1);
+    rlua_deep_copy_mapped(L, world, ids);
+    if (lua_topointer(L, -1) == original) {
         return;
     }
-    rlua_deep_copy(L);
     /* Copying can run a finalizer, which may have moved, removed or overwritten the cell. */
     if (rlua_relocate(world, &current) && rl_any_in(rl_ref_cell(&current, column)) == before) {
         relics_any copy = rlua_hold_unlimited(L, world, -1);
@@ -64,7 +65,7 @@ void rlua_push_stored_cell(lua_State *L, rlua_world *world, const rl_component_r
     relics_kind kind = ref->type->schema.columns[column].kind;
     const void *from = rl_ref_cell(ref, column);
     if (kind == RELICS_ANY && (rl_any_in(from) & RL_ANY_TEMPLATE)) {
-        rlua_unshare_cell(L, world, ref, column);
+        rlua_unshare_cell(L, world, ref, column, NULL);
     } else {
         rlua_push_cell(L, world, kind, from);
     }

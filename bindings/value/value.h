@@ -42,10 +42,10 @@ void rlua_push_stored_cell(lua_State *L, rlua_world *world, const rl_component_r
 void rlua_push_stored_field(lua_State *L, rlua_world *world, const rl_component_ref *ref,
                             const rlua_field *field);
 
-/* Pushes the value in an `any` cell, after replacing it with a deep copy if it is a plain table.
+/* Pushes the value in an `any` cell, after replacing it with its rlua_deep_copy_mapped().
  * This does not count as a write: no tracker, observer or clock sees it. */
 void rlua_unshare_cell(lua_State *L, rlua_world *world, const rl_component_ref *ref,
-                       uint32_t column);
+                       uint32_t column, const rl_map *ids);
 
 /* Looks a component reference up again after an allocation, which may have run a finalizer. Returns
  * false if the component is gone. */

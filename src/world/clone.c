@@ -119,19 +119,30 @@ static relics_status check_original(relics_world *world, relics_entity entity) {
     return relics_alive(world, entity) ? RELICS_OK : rl_dead(world, entity);
 }
 
-relics_status relics_clone_tree(relics_world *world, relics_entity entity, relics_entity *out) {
+relics_status rl_clone_tree(relics_world *world, relics_entity entity, rl_map *copies,
+                            relics_entity *out) {
     RL_TRY(check_original(world, entity));
     cloning job = {0};
     rl_spawn_mark mark = rl_spawns_begin(world);
     relics_status status = copy_originals(world, &job, entity) && build_group(world, &job)
                                ? rl_group_spawn(world, &job.group, 1, out)
                                : rl_no_memory(world->registry);
+    for (uint32_t i = 0; status == RELICS_OK && i < job.originals.count; i++) {
+        rl_map_set(&job.members, job.originals.items[i], job.group.ids.items[i]);
+    }
+    *copies = job.members;
     rl_group_free(world, &job.group);
     RL_VEC_FREE(&world->heap, job.originals);
     RL_VEC_FREE(&world->heap, job.ends);
     rl_prefab_values_free(world, &job.values);
-    rl_map_free(&world->heap, &job.members);
-    return rl_flush_after(world, status == RELICS_OK ? rl_spawns_finish(world, &mark) : status);
+    return status == RELICS_OK ? rl_spawns_finish(world, &mark) : status;
+}
+
+relics_status relics_clone_tree(relics_world *world, relics_entity entity, relics_entity *out) {
+    rl_map copies = {0};
+    relics_status status = rl_clone_tree(world, entity, &copies, out);
+    rl_map_free(&world->heap, &copies);
+    return rl_flush_after(world, status);
 }
 
 relics_status relics_clone(relics_world *world, relics_entity entity, relics_entity *out) {

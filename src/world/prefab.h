@@ -168,4 +168,9 @@ relics_entity rl_child_find(const relics_world *world, relics_entity entity, con
 /* The entity after `at` in a preorder walk of the subtree of `root`, or zero. */
 relics_entity rl_subtree_next(const relics_world *world, relics_entity root, relics_entity at);
 
+/* As relics_clone_tree(), but it does not flush. It fills the empty map `copies` with the id of
+ * each original's copy; the caller frees that, even after a failure. It is in clone.c. */
+relics_status rl_clone_tree(relics_world *world, relics_entity entity, rl_map *copies,
+                            relics_entity *out);
+
 #endif

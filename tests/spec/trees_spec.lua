@@ -380,8 +380,32 @@ for _, mode in ipairs(helper.modes) do
       end
       mode.run(world, function() root:clone { children = true } end)
       assert.equal(6002, world:count())
-      raises("bad_argument", function() root:clone(true) end)
-      raises("bad_argument", function() root:clone { childern = true } end, "children")
+    end)
+
+    it("takes only a table for its options", function()
+      local tank = world:spawn "tank"
+      mode.run(world, function() assert.equal("", shape(tank:clone(true))) end)
+      raises("bad_argument", function() tank:clone { childern = true } end, "children")
+    end)
+
+    it("points at the copies from `any` fields, at any depth and from keys", function()
+      local Memo = relics.relationship("Memo", { fields = { about = field.any() } })
+      local outside, root, elsewhere = world:spawn(), world:spawn(), relics.newWorld()
+      elsewhere:spawn()
+      local namesake = elsewhere:spawn()
+      assert.equal(root:id(), namesake:id())
+      mode.run(world, function()
+        world:spawnMany(2, Bag { items = { root } }, ChildOf(root)) -- Their tables are copied only when first read.
+        local kid = root:children()[2]
+        root:set(Bag { items = { { kid, outside, namesake }, [kid] = root } }, Memo(kid, { about = kid }))
+        local copy = root:clone { children = true }
+        local twin, items = copy:children()[2], copy:get(Bag).items
+        assert.same({ { twin, outside, namesake }, [twin] = copy }, items)
+        assert.same({ copy, twin }, { twin:get(Bag).items[1], copy:get(Memo, twin).about })
+        assert.same({ root, root }, { kid:get(Bag).items[1], root:get(Bag).items[kid] })
+        assert.equal(root, root:clone():get(Bag).items[kid])
+      end)
+      elsewhere:close()
     end)
   end)
 
