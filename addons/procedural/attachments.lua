@@ -115,12 +115,14 @@ function attachments.release(child)
   if child:alive() and child:has(HeldBy) and not attachingEdge(child) then child:remove(HeldBy, DiesWith) end
 end
 
---- Stops a child dying with a holder that has no edge to it, as the clone of an attached entity would.
+--- Stops a child dying with a holder that has no edge to it, as the clone of an attached entity would. It runs for
+--- every attachment that is spawned, so it makes no views.
 ---@param child relics.Entity
 local function spareIfUnheld(child)
-  if not child:alive() then return end
-  local edge, edgeType = attachingEdge(child)
-  if edgeType and not edge then child:remove(DiesWith) end
+  local holder = child:alive() and child:target(HeldBy)
+  if not holder then return end
+  local edgeType = relics.lookup(child:read(HeldBy, "edge")) --[[@as relics.Relationship?]]
+  if edgeType and not holder:has(edgeType, child) then child:remove(DiesWith) end
 end
 
 --- Returns an observer that keeps the clones of attached entities from dying with the originals' holders.

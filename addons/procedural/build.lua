@@ -1,6 +1,7 @@
 ---@meta relics.addons.procedural.build
---- Spawns the tree of blueprints that plan.lua has worked out. It is one group for `world:spawnGroup`, so the core
---- spawns it as it does a prefab's tree: whole or not at all. If that fails, the prefabs made for it are removed again.
+--- Spawns the tree of blueprints that plan.lua has worked out. Its entities are one group for `world:spawnGroup`, so
+--- the core spawns them as it does a prefab's tree. The holders' edges are set afterwards, so that observers and
+--- validators meet an edge only after what it holds. If the world refuses a step, all that was made is removed again.
 local attachments = require "relics.addons.procedural.attachments"
 local plan = require "relics.addons.procedural.plan"
 local relics = require "relics"
@@ -18,6 +19,8 @@ local build = {}
 ---@field cascades relics.procedural.Cascades Is asked about each attachment.
 ---@field members any[][] The group's members, the root first.
 ---@field blueprints relics.procedural.Blueprint[] The blueprint of each member.
+---@field holders table<integer, integer> By member, the position of its holder.
+---@field attached integer[] The positions of the members that have holders, each after those that it holds.
 ---@field spawned relics.Entity[] The members' entities, once there are any.
 ---@field prepared table<string, boolean> For each prefab that has been prepared, whether this spawn created it.
 ---@field node? relics.procedural.Node The definition or attachment that is being built, for error messages.
@@ -53,22 +56,19 @@ end
 --- Adds a blueprint and its children to the group.
 ---@param job relics.procedural.Job
 ---@param blueprint relics.procedural.Blueprint
----@return any[] member
-local function addMember(job, blueprint)
+---@param holder? integer The position of its holder.
+local function addMember(job, blueprint, holder)
   job.node = blueprint.definition or blueprint.attachment
   preparePrefab(job, blueprint)
   local position, member = #job.members + 1, { blueprint.name, table.unpack(blueprint.values) }
   job.members[position], job.blueprints[position] = member, blueprint
   for _, each in ipairs(blueprint.children) do
-    local holder, held = relics.ref(position), relics.ref(#job.members + 1)
-    local child = addMember(job, each)
-    job.node = each.attachment
-    member[#member + 1] = each.edgeType(held, each.edgeFields)
-    local heldBy, diesWith = attachments.edgesBack(holder, each.edgeType, job.cascades(each.edgeType))
-    child[#child + 1] = heldBy
-    child[#child + 1] = diesWith
+    addMember(job, each, position)
   end
-  return member
+  if not holder then return end
+  local edgeType = blueprint.edgeType --[[@as relics.Relationship]]
+  member[#member + 1], member[#member + 2] = attachments.edgesBack(relics.ref(holder), edgeType, job.cascades(edgeType))
+  job.holders[position], job.attached[#job.attached + 1] = holder, position
 end
 
 --- Spawns the group. If the world refuses a member, the error is about that member's definition or attachment.
@@ -79,10 +79,19 @@ local function spawnMembers(job)
     job.spawned = result
     return
   end
-  local head, code, position, cause = tostring(result):match "^(.-relics%[([%l_]+)%]: )member (%d+): (.*)"
+  local head, position, cause = tostring(result):match "^(.-relics%[[%l_]+%]: )member (%d+): (.*)"
   local blueprint = job.blueprints[tonumber(position) or 1]
-  job.node = code == "invalid_edge" and blueprint.attachment or blueprint.definition or blueprint.attachment
+  job.node = blueprint.definition or blueprint.attachment
   error(head and head .. cause or result, 0)
+end
+
+---@param job relics.procedural.Job
+local function attachMembers(job)
+  for _, position in ipairs(job.attached) do
+    local blueprint, holder = job.blueprints[position], job.spawned[job.holders[position]]
+    job.node = blueprint.attachment
+    holder:set(blueprint.edgeType(job.spawned[position], blueprint.edgeFields))
+  end
 end
 
 ---@param job relics.procedural.Job
@@ -105,10 +114,11 @@ end
 ---@return relics.Entity root
 function build.tree(world, hasBase, blueprint, cascades, finish)
   local job = { world = world, hasBase = hasBase, cascades = cascades }
-  job.members, job.blueprints, job.spawned, job.prepared = {}, {}, {}, {}
+  job.members, job.blueprints, job.holders, job.attached, job.spawned, job.prepared = {}, {}, {}, {}, {}, {}
   local function steps()
     addMember(job, blueprint)
     spawnMembers(job)
+    attachMembers(job)
     finish()
   end
   local isBuilt = false

@@ -32,6 +32,20 @@ end
 
 local function step(operation, value) return { target = "k", operation = operation, value = value } end
 
+describe("an attachment's edge", function()
+  it("is validated and observed after all that it holds", function()
+    local log = {}
+    local function validate(_, held) return held:prefab() == "leaf" or #prefabs:children(held) == 1 end
+    local Rides = relics.relationship("Rides", { validate = validate })
+    define("horse", { attachments = { { prefab = "leaf", edge_type = "Rides" } } })
+    define("knight", { attachments = { { prefab = "horse", edge_type = "Rides" } } })
+    world:observe(world, { onSpawn = function(entity) log[#log + 1] = entity:prefab() end })
+    world:observe(Rides, { onAdd = function(holder) log[#log + 1] = holder:prefab() .. " rides" end })
+    prefabs:spawn "knight"
+    assert.same({ "knight", "horse", "leaf", "horse rides", "knight rides" }, log)
+  end)
+end)
+
 describe("references", function()
   it("keep their type when they stand alone", function()
     local other = world:spawn()
