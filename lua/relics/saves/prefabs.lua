@@ -1,5 +1,6 @@
 --- Writes and reads prefab files. They have the format of Python Relics: plain JSON, without the tags of `saves.tags`.
---- A tree adds `children` and `edges` to that, and `{"$ref": path}` for an entity.
+--- A tree adds `children` and `edges` to that, and `{"$ref": path}` for an entity. A variant adds `base`, which is read
+--- but never written, so that Python Relics can read the prefabs that it could define.
 local Source = require "relics.saves.source"
 local checkpoints = require "relics.scripts.core"
 local core = require "relics.saves.native"
@@ -17,7 +18,7 @@ local prefabs = {}
 
 local null = json.null
 local MAX_DEPTH = 190 -- Leaves room, within JSON's 200 levels, for those that enclose a field.
-local PREFAB, CHILD = Source.keys "components edges children", Source.keys "prefab components edges"
+local PREFAB, CHILD = Source.keys "base components edges children", Source.keys "prefab components edges"
 local EDGE = Source.keys "type target fields"
 local NODE_ORDER, EDGE_ORDER = { "prefab", "components", "edges", "children" }, { "type", "target", "fields" }
 
@@ -190,17 +191,19 @@ local function readValues(source, object, ...)
   return values
 end
 
---- Reads one prefab. Returns the arguments that define it, and the names of its children's prefabs.
+--- Reads one prefab. Returns the arguments that define it, and the names of its base and its children's prefabs.
 ---@param source relics.saves.Source
 ---@param name string
 ---@param object any
 ---@return any[] items
----@return string[] contained
+---@return string[] needed
 local function readPrefab(source, name, object)
   source:at(name)
   source:name(name)
   local children = source:object(source:record(object, PREFAB).children, "children")
-  local nodes, paths, contained = { [""] = { items = readValues(source, object, name) } }, json.keys(children), {}
+  local base = object.base ~= nil and source:name(object.base, "base") or nil
+  local nodes = { [""] = { prefab = base, items = readValues(source, object, name) } }
+  local paths, needed = json.keys(children), { base ~= name and base or nil }
   for _, path in ipairs(paths) do
     source:at(name, "children", path)
     local child, parent, step = source:record(children[path], CHILD), source:name(path):match "^(.*)/([^/]+)$"
@@ -208,19 +211,19 @@ local function readPrefab(source, name, object)
       source:expected("the path of a child, after its parent's", path)
     end
     local prefab = child.prefab ~= nil and source:name(child.prefab, "prefab") or nil
-    contained[#contained + 1] = prefab
+    needed[#needed + 1] = prefab
     nodes[path] = { name = step or path, prefab = prefab, items = readValues(source, child, name, "children", path) }
     table.insert(nodes[parent or ""], nodes[path])
   end
   -- Children come after their parents, so going backwards finds each one's own children made.
   for i = #paths, 0, -1 do
     local node = nodes[paths[i] or ""] ---@type table
+    if node.prefab then table.insert(node.items, 1, node.prefab) end
     for _, child in ipairs(node) do
-      if child.prefab then table.insert(child.items, 1, child.prefab) end
       table.insert(node.items, relics.child(child.name, table.unpack(child.items)))
     end
   end
-  return nodes[""].items, contained
+  return nodes[""].items, needed
 end
 
 --- The transaction of the script that is loading, if any. It checks the trees itself, once all its scripts have run.
@@ -241,19 +244,21 @@ function prefabs.define(world, label, text)
   if transaction then
     transaction.seen[label], transaction.sources[label] = text, text -- A change to the file reloads the script.
   end
-  local source, items, contained = Source.new(label, text), {}, {}
+  local source, items, needed = Source.new(label, text), {}, {}
   local document = source:object(source:decode(5))
   local names = json.keys(document)
   for _, name in ipairs(names) do
-    items[name], contained[name] = readPrefab(source, name, document[name])
+    items[name], needed[name] = readPrefab(source, name, document[name])
   end
-  -- A child's prefab may come later in the file. One that leads back to a prefab in `open` is a cycle.
+  -- A base or a child's prefab may come later in the file. One that leads back to a prefab in `open` is a cycle.
   local open = {}
   local function define(name)
-    if open[name] then native.raise("cycle", ("%s: prefab '%s' contains itself"):format(label, name)) end
+    if open[name] then
+      native.raise("cycle", ("%s: prefab '%s' contains itself or is its own base"):format(label, name))
+    end
     if not items[name] then return end
     open[name] = true
-    for _, other in ipairs(contained[name]) do
+    for _, other in ipairs(needed[name]) do
       define(other)
     end
     world:prefab(name, table.unpack(items[name]))

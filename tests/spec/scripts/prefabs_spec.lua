@@ -1,5 +1,6 @@
 -- Variants and trees across reloads: each ends as a restart would leave it.
 local Project = require "tests.spec.scripts.helper"
+local raises = require("tests.support.expect").raises
 local relics = require "relics"
 local shell = require "tests.support.shell"
 
@@ -96,6 +97,31 @@ describe("a variant", function()
     write(7)
     assert.equal(1, world:reload())
     assert.same({ { 500, 7 }, 0 }, { stats "boss", world:reload() })
+  end)
+
+  local function file(text) return shell.write(project.folder .. "/p.json", (text:gsub("Stats", Stats:name()))) end
+
+  it("can be in a prefab file, with its base in a script, in that file or in another", function()
+    world:loadPrefabs(
+      file [[{"king": {"base": "ogre"}, "ogre": {"base": "unit", "components": {"Stats": {"hp": 80}}}}]]
+    )
+    assert.same({ 80, 2 }, stats "king")
+    project:reload(unit(77), STATS)
+    assert.same({ { 80, 77 }, { 80, 77 } }, { stats "ogre", stats "king" })
+    world:loadPrefabs(file [[{"ogre": {"base": "ogre", "components": {"Stats": {"hp": 90}}}}]])
+    assert.same({ 90, 77 }, stats "king")
+  end)
+
+  it("refuses a prefab file whose bases are missing or make a loop", function()
+    local hash = world:hash()
+    raises("unknown_name", function() world:loadPrefabs(file [[{"a": {}, "b": {"base": "unti"}}]]) end, "unit")
+    raises(
+      "cycle",
+      function() world:loadPrefabs(file [[{"unit": {"base": "boss"}, "boss": {"base": "unit"}}]]) end,
+      "p.json"
+    )
+    raises("bad_file", function() world:loadPrefabs(file [[{"a": {"base": 1}}]]) end, "a.base")
+    assert.equal(hash, world:hash())
   end)
 end)
 
