@@ -274,7 +274,7 @@ function prefabs.define(world, label, text)
   end)
   if ok then return end
   checkpoints.clearPrefabs(checkpoint)
-  checkpoints.restore(checkpoint)
+  checkpoints.restore(checkpoint, world)
   error(problem, 0)
 end
 
