@@ -84,9 +84,24 @@ static void replace_with_copy(lua_State *L, int copies, int worklist, lua_Intege
     lua_replace(L, -2);
 }
 
+/* Replaces a handle on top of the stack with that of the entity to which `ids` maps it, if any. */
+static void map_handle(lua_State *L, rlua_world *world, const rl_map *ids) {
+    const rlua_entity *entity = ids ? rlua_test(L, -1, RLUA_ENTITY) : NULL;
+    relics_entity id = entity && entity->world == world ? rl_map_get(ids, entity->live_id) : 0;
+    if (id) {
+        rlua_push_handle(L, world, id);
+        lua_replace(L, -2);
+    }
+}
+
 void rlua_deep_copy(lua_State *L) {
-    luaL_checkstack(L, 12, NULL);
+    rlua_deep_copy_mapped(L, NULL, NULL);
+}
+
+void rlua_deep_copy_mapped(lua_State *L, rlua_world *world, const rl_map *ids) {
+    luaL_checkstack(L, 16, NULL);
     if (!rlua_is_plain_table(L, -1)) {
+        map_handle(L, world, ids);
         return;
     }
     int root = lua_gettop(L);
@@ -114,7 +129,9 @@ void rlua_deep_copy(lua_State *L) {
             if (rlua_is_plain_table(L, -1)) {
                 replace_with_copy(L, copies, worklist, &count);
             }
+            map_handle(L, world, ids);
             lua_pushvalue(L, -2);
+            map_handle(L, world, ids);
             lua_insert(L, -2);
             lua_rawset(L, to);
         }

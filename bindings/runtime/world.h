@@ -241,6 +241,10 @@ bool rlua_is_plain_table(lua_State *L, int index);
  * are copied too, at any depth. Cycles and sharing are preserved. Other values stay as they are. */
 void rlua_deep_copy(lua_State *L);
 
+/* As rlua_deep_copy(). Unless `ids` is NULL, it maps ids of `world` to others, and each handle
+ * that it lists is replaced: as a key, as a value, or by itself on top of the stack. */
+void rlua_deep_copy_mapped(lua_State *L, rlua_world *world, const rl_map *ids);
+
 /* Returns a mark for rlua_temp_refs_end(). Outside any scope, it first releases the temporary
  * references that an error left behind. */
 uint32_t rlua_temp_refs_begin(rlua_world *world);

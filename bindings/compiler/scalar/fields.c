@@ -75,7 +75,7 @@ typedef struct stored_cell {
 
 static void unshare(lua_State *L, sk_machine *m, const void *argument) {
     const stored_cell *cell = argument;
-    rlua_unshare_cell(L, m->world, cell->ref, cell->column);
+    rlua_unshare_cell(L, m->world, cell->ref, cell->column, NULL);
 }
 
 static int load_cell(sk_machine *m, relics_kind kind, const void *cell, int place) {

@@ -19,9 +19,10 @@ local function objects(s)
   chosen.nextField, chosen.nextElement = pairs(s.view), (pairs(s.array))
   chosen.pattern = s.world:match { { "fan", s.Likes, "idol" } }
   chosen.nextAnswer = chosen.pattern:iter()
+  s.kid = s.child -- The scene's entity, whose name the class of `relics.child` takes.
   chosen.child, chosen.ref = relics.child("part", "unit", s.value), relics.ref "part"
   chosen.nextCell = pairs(s.column)
-  chosen.nextReached, s.walk = s.world:traverse(s.child, s.Likes)
+  chosen.nextReached, s.walk = s.world:traverse(s.kid, s.Likes)
   return chosen
 end
 
@@ -91,18 +92,18 @@ local calls = {
   ["world:getPrefab"] = function() return "unit" end,
   ["world:entity"] = function(s) return s.entity:id() end,
   ["world:random"] = function() return 1, 6 end,
-  ["world:get"] = function(s) return s.child, s.Likes, s.entity end,
-  ["world:has"] = function(s) return s.child:id(), s.Likes, s.entity end,
-  ["world:set"] = function(s) return s.child, s.value, s.Tag end,
-  ["world:remove"] = function(s) return s.child, s.Thing, s.Likes, s.entity end,
+  ["world:get"] = function(s) return s.kid, s.Likes, s.entity end,
+  ["world:has"] = function(s) return s.kid:id(), s.Likes, s.entity end,
+  ["world:set"] = function(s) return s.kid, s.value, s.Tag end,
+  ["world:remove"] = function(s) return s.kid, s.Thing, s.Likes, s.entity end,
   ["world:despawn"] = function(s) return s.entity end,
   ["world:defer"] = function() return yes end,
   ["world:relationshipSources"] = function(s) return s.Likes, s.entity end,
-  ["world:forEachRelationship"] = function(s) return s.child, s.Likes, yes end,
+  ["world:forEachRelationship"] = function(s) return s.kid, s.Likes, yes end,
   ["world:traverse"] = function(s)
-    return s.child, s.Likes, { direction = "both", order = "depth", maxDepth = 2, filter = yes }
+    return s.kid, s.Likes, { direction = "both", order = "depth", maxDepth = 2, filter = yes }
   end,
-  ["world:path"] = function(s) return s.child, s.entity, s.Likes, { weight = "x", direction = "out", filter = yes } end,
+  ["world:path"] = function(s) return s.kid, s.entity, s.Likes, { weight = "x", direction = "out", filter = yes } end,
   ["world:query"] = function(s) return s.Thing, s.via, s.targeting end,
   ["world:match"] = function(s)
     return { { "a", s.Thing }, { "a", s.Likes, s.entity, transitive = true, absent = true } }
@@ -157,12 +158,12 @@ local calls = {
   ["entity:child"] = function() return "part/inner" end,
   ["entity:clone"] = function() return { children = true } end,
   ["entity:get"] = function(s) return s.Thing end,
-  ["entity:has"] = function(s) return s.Likes, s.child end,
+  ["entity:has"] = function(s) return s.Likes, s.kid end,
   ["entity:read"] = function(s) return s.Thing, "x", "color" end,
-  ["entity:write"] = function(s) return s.Thing, "x", 1, "other", s.child, "color", { 3, 4 } end,
+  ["entity:write"] = function(s) return s.Thing, "x", 1, "other", s.kid, "color", { 3, 4 } end,
   ["entity:set"] = function(s) return s.Tag, s.value, s.edgeValue end,
   ["entity:patch"] = function(s) return s.Tag, s.value, s.edgeValue end,
-  ["entity:remove"] = function(s) return s.Thing, s.Likes, s.child end,
+  ["entity:remove"] = function(s) return s.Thing, s.Likes, s.kid end,
   ["view:__eq"] = function(s) return s.view end,
   ["edge:__eq"] = function(s) return s.edge end,
   ["array:__index"] = function() return 1 end,
@@ -172,8 +173,8 @@ local calls = {
   nextCell = function(s) return s.column, 1 end,
   nextReached = function(s) return s.walk end,
 
-  ["query:withIncoming"] = function(s) return s.Likes, s.child end,
-  ["query:withoutIncoming"] = function(s) return s.Likes, s.child end,
+  ["query:withIncoming"] = function(s) return s.Likes, s.kid end,
+  ["query:withoutIncoming"] = function(s) return s.Likes, s.kid end,
   ["query:thenBy"] = function(s) return s.Thing, "x", "desc" end,
   ["pattern:where"] = function() return yes end,
   ["query:fromPrefab"] = function() return "unit" end,

@@ -40,7 +40,7 @@ atomic(
   function() world:spawnGroup { { "arm", Likes(ref(2)) }, { Hero { friend = ref(1) } } } end,
   defineTree
 )
-atomic("clone a subtree", function() a:clone { children = true } end)
+atomic("clone a subtree", function() a:clone { children = true } end, function() a:get(Hero).bag[2] = { b, c } end)
 atomic("set", function() c:set(Hero { name = "set", bag = { 1 } }, Mesh, Likes(a), ChildOf(a)) end)
 atomic("patch", function() a:patch(Hero { name = "patched" }, Tag) end)
 atomic("write", function() a:write(Hero, "name", "written", "bag", { 1 }, "rgb", { 4, 5, 6 }) end)
@@ -263,8 +263,8 @@ compound("kernels", function() world:tick(1) end, addKernels)
 local tally, scalar = { begun = 0, ended = 0, log = {} }, nil
 local function weigh(entity)
   local weight = 1
-  for _, child in ipairs(entity:children()) do
-    weight = weight + weigh(child)
+  for _, each in ipairs(entity:children()) do
+    weight = weight + weigh(each)
   end
   return weight
 end
