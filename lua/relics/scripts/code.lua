@@ -362,7 +362,7 @@ function Code.adopt(path, value)
     local others = foreignObjects()
     for _, values in ipairs { sharedRoots(), (select(2, files.environment())) } do
       for _, other in next, values do
-        if type(other) == "table" or type(other) == "function" then others[other] = true end
+        if type(other) == "table" or type(other) == "function" then others[other] = false end
       end
     end
     others[value] = nil
