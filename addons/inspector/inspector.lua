@@ -4,11 +4,16 @@ local Systems = require "relics.addons.inspector.systems" --[[@as relics.inspect
 local endpoint = require "relics.addons.net.endpoint" --[[@as relics.net.Endpoint]]
 local handles = require "relics.addons.support.handles" --[[@as relics.addons.Handles]]
 local http = require "relics.addons.net.http" --[[@as relics.net.Http]]
+local native = require "relics.native"
 local options = require "relics.addons.net.options" --[[@as relics.net.Options]]
+local platform = require "relics.platform"
 local requests = require "relics.addons.inspector.requests" --[[@as relics.inspector.Requests]]
 local support = require "relics.addons.support" --[[@as relics.addons.Support]]
 
 local inspector = {}
+
+--- A page that is open asks for the status at least this often, in seconds.
+local PAGE_PERIOD = 5
 
 local OPTIONS = {
   host = options.text "127.0.0.1",
@@ -37,12 +42,18 @@ local OPTIONS = {
 ---@field steps integer Ticks that may still run while it is paused.
 ---@field hostCooperates? boolean The host program has called `holding()`, and so skips ticks itself.
 ---@field pausedGroups table<string, true> The groups of systems that the inspector has paused, for any other host.
+---@field crash? string The error that ended the last tick.
+---@field unawareAt? number When a page that knew of no crash last asked for the status.
 local State = {}
 State.__index = State
 
 --- For each world, the last inspector that each script asked for with the same options.
 ---@type table<relics.World, table<string, relics.inspector.State>>
 local ofScripts = setmetatable({}, { __mode = "k" })
+
+--- The inspectors of each world.
+---@type table<relics.World, table<relics.inspector.State, true>>
+local ofWorlds = setmetatable({}, { __mode = "k" })
 
 --- Pauses or resumes groups of systems to match `paused` and `steps`, for a host that ticks regardless. Groups that the
 --- game paused itself are left alone.
@@ -65,14 +76,36 @@ function State:applyPause()
 end
 
 --- Notes the tick that has just ended. Returns true once the inspector is closed.
+---@param crash? string The error that ended it.
 ---@return boolean?
-function State:afterTick()
+function State:afterTick(crash)
   if not self.server or self.server.closed then return true end
+  self.crash = crash
   if not next(self.pausedGroups) then
     self.systems:record()
     if not self.hostCooperates then self.steps = math.max(self.steps - 1, 0) end
   end
   self:applyPause()
+end
+
+--- Has the inspector go on answering after ticks that fail, which run no `afterTick` functions.
+function State:followFailedTicks()
+  local world = self.world
+  local inspectors = ofWorlds[world] or setmetatable({}, { __mode = "k" })
+  native.onFailedTick(world, function(crash)
+    for state in pairs(inspectors) do
+      if not state:afterTick(crash) then state.server:poll() end
+    end
+  end)
+  ofWorlds[world], inspectors[self] = inspectors, true
+end
+
+--- Answers until an open page has heard of a crash, so that it can say why the game has ended.
+function State:tellOfCrash()
+  local server, deadline = self.server, (self.unawareAt or -math.huge) + PAGE_PERIOD
+  while self.crash and self.unawareAt and platform.seconds() < deadline and not (server.closed or server.polling) do
+    server:poll()
+  end
 end
 
 --- Closes a handle. With the last, or with the world, it closes the server and resumes the groups that it paused.
@@ -81,6 +114,7 @@ function State:release(handle)
   self.holders[handle] = nil
   local worldIsOpen = endpoint.isOpen(self.world)
   if worldIsOpen and next(self.holders) then return end
+  if worldIsOpen then self:tellOfCrash() end
   self.server:close()
   self.paused = false
   if worldIsOpen then self:applyPause() end
@@ -132,6 +166,7 @@ local function open(world, checked, closed)
   self.holders = { [handle] = true }
   -- This comes before the server's own poll, so that a step is counted against the tick that follows it.
   endpoint.everyTick(world, function() return self:afterTick() end)
+  self:followFailedTicks()
   local function answer(request) return requests.answer(self, request) end
   self.server = http.serve(world, checked.host, checked.port, answer, function() self:release(handle) end)
   return handle

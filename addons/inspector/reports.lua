@@ -24,11 +24,12 @@ reports.routes = {}
 local routes = reports.routes
 
 --- The world's totals, and what the page must know to trust all else: which run of the game this is, the time on its
---- clock, and how its last reload went.
-function routes.status(state)
+--- clock, and how its last tick and its last reload went.
+local function statusOf(state)
   local world = state.world
   local stats, reloads, problem, refused = world:stats(), scripts.status(world)
   return {
+    crash = state.crash and values.cut(state.crash, MAX_PROBLEM),
     reloads = reloads,
     reloadProblem = problem and values.cut(tostring(problem), MAX_PROBLEM),
     reloadRefused = refused,
@@ -46,10 +47,16 @@ function routes.status(state)
   }
 end
 
+--- The page's heartbeat. `request.sawCrash` says that the last status which it got had a crash.
+function routes.status(state, request)
+  state.unawareAt = not request.sawCrash and platform.seconds() or nil
+  return statusOf(state)
+end
+
 --- As `status`, with the systems and the names in the schedule that match nothing.
-function routes.overview(state, request)
+function routes.overview(state)
   local systems, unmatched = state.systems:describe(), state.world:unmatchedNames()
-  local overview = routes.status(state, request)
+  local overview = statusOf(state)
   overview.systems, overview.unmatchedCount = systems, #unmatched
   overview.unmatched = table.move(unmatched, 1, math.min(#unmatched, MAX_UNMATCHED), 1, json.array {})
   return overview

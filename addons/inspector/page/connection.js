@@ -3,7 +3,8 @@
 const token = new URLSearchParams(location.search).get("token");
 
 // In milliseconds: how long the game may take to answer, and to finish a report that it spreads over many ticks.
-const PATIENCE = 2000;
+// Tests change `patience`, so as not to depend on the speed of their machine.
+let patience = 2000;
 const REPORT_PATIENCE = 25000;
 
 // A browser opens six connections to a host. Two stay free for the status and for commands.
@@ -17,12 +18,12 @@ const game = { state: "connecting", status: undefined, clockOffset: -Infinity };
 class Refusal extends Error {}
 
 // Posts a request to a route and returns the decoded answer. It throws a Refusal for status 400.
-async function call(route, request, patience) {
+async function call(route, request, limit) {
   const response = await fetch(`/api/${route}`, {
     method: "POST",
     headers: { Authorization: `Bearer ${token}` },
     body: JSON.stringify(request),
-    signal: patience && AbortSignal.timeout(patience),
+    signal: limit && AbortSignal.timeout(limit),
   });
   if (response.status === 400) throw new Refusal((await response.json()).error);
   if (!response.ok) throw Object.assign(new Error(await response.text()), { status: response.status });
@@ -57,9 +58,9 @@ function notify(text, tone = "") {
 // on the game's own clock, so a game that was stuck does not carry it out long after the click.
 async function command(route, request, success) {
   if (game.state !== "live") return void notify("The game does not answer, so nothing was done.", "failed");
-  const deadline = (performance.now() + PATIENCE) / 1000 + game.clockOffset;
+  const deadline = (performance.now() + patience) / 1000 + game.clockOffset;
   const late = () => notify("No answer yet. Unless the game has begun this already, it will not do it.", "warning");
-  const timer = setTimeout(late, PATIENCE);
+  const timer = setTimeout(late, patience);
   try {
     const answer = await call(route, { ...request, session: game.status.session, deadline });
     if (answer.warning) notify(`Done, but then an observer raised: ${answer.warning}`, "warning");
@@ -125,7 +126,7 @@ class Panel {
       return this.period;
     }
     const start = performance.now();
-    const timer = setTimeout(() => this.mark(true), PATIENCE);
+    const timer = setTimeout(() => this.mark(true), patience);
     let loaded = false;
     try {
       const data = await this.load();
@@ -139,6 +140,6 @@ class Panel {
     } finally {
       clearTimeout(timer);
     }
-    return Math.max(this.period, Math.min(PATIENCE, performance.now() - start));
+    return Math.max(this.period, Math.min(patience, performance.now() - start));
   }
 }

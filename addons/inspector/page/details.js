@@ -136,7 +136,7 @@ $("despawn").onclick = async () => {
   const entity = details.entity.summary;
   let doomed;
   try {
-    doomed = await call("descendants", { id: entity.id }, PATIENCE);
+    doomed = await call("descendants", { id: entity.id }, patience);
   } catch (error) {
     return notify(
       error instanceof Refusal ? error.message : "The game does not answer, so nothing was done.",

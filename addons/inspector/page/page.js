@@ -38,6 +38,16 @@ function showAlert(id, text) {
   if ($(id).textContent !== (text || "")) $(id).textContent = text || "";
 }
 
+// Names the systems that have crashed. The error that ended the last tick may be another's, such as an observer's.
+function showCrash() {
+  const [first, ...rest] = schedule.crashed;
+  const others = rest.length ? ` (and ${plural(rest.length, "other system")})` : "";
+  const { crash } = game.status;
+  const ofSystem = first && `System '${first.name}' has crashed${others}: ${firstLine(first.failure)}`;
+  showAlert("crashed", crash ? `The last tick crashed: ${firstLine(crash)}` : ofSystem);
+  $("crashed").title = crash ?? first?.failure ?? "";
+}
+
 function showStatus(status) {
   const figures = {
     Tick: formatCount(status.epoch),
@@ -58,6 +68,7 @@ function showStatus(status) {
   const outcome = status.reloadRefused ? "failed, and the old code runs on" : "put the new code in place, but raised";
   showAlert("reload", status.reloadProblem && `The last reload ${outcome}: ${firstLine(status.reloadProblem)}`);
   $("reload").title = status.reloadProblem ?? "";
+  showCrash();
   showAlert(
     "unheld",
     status.paused && !status.held && "The systems are paused. This host still ticks, so time runs on.",
@@ -72,6 +83,7 @@ function acceptStatus(status, sent) {
   const clockJumped = restarted || game.clockOffset > status.now - sent / 1000;
   game.clockOffset = clockJumped ? least : Math.max(game.clockOffset, least);
   game.status = status;
+  if (restarted) schedule.crashed = [];
   showStatus(status);
   if (restarted) {
     showAlert("restarted", `The game restarted at ${new Date().toLocaleTimeString()}. This is its new world.`);
@@ -92,7 +104,9 @@ function setGameState(state) {
   const since = game.status ? ` These values are from tick ${formatCount(game.status.epoch)}.` : "";
   const messages = {
     silent: `The game does not answer: it is suspended, busy or has ended.${since} Trying again…`,
-    "locked out": "The game has restarted, and has a new token. Open the URL that it printed.",
+    "locked out":
+      "The game has restarted, and has a new token. Open the URL that it printed. For this page to follow restarts, " +
+      "set RELICS_INSPECTOR_TOKEN for --inspect, or give inspector.serve a token.",
   };
   showAlert("offline", messages[state]);
 }
@@ -101,9 +115,9 @@ const heartbeat = repeat(async () => {
   const sent = performance.now();
   let state = "live";
   try {
-    acceptStatus(await call("status", {}, PATIENCE), sent);
+    acceptStatus(await call("status", { sawCrash: !!game.status?.crash }, patience), sent);
   } catch (error) {
-    state = error.status === 403 ? "locked out" : "silent";
+    state = error.status === 403 || game.state === "locked out" ? "locked out" : "silent";
   }
   setGameState(state);
   return document.hidden ? 2000 : state === "live" ? 200 : 500;

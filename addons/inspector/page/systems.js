@@ -1,5 +1,5 @@
 // The panel of systems: what each costs, how it runs and where its rows leave the kernels, and its switch.
-const schedule = { sort: "share", descending: true };
+const schedule = { sort: "share", descending: true, crashed: [] };
 
 // Each column's sort key, its heading, its explanation, and whether it has numbers.
 const SYSTEM_COLUMNS = [
@@ -86,12 +86,8 @@ function showSystems({ systems, unmatched, unmatchedCount }) {
     $("unmatched"),
     names.map((message) => html("li", {}, message)),
   );
-  const crashed = systems.filter((system) => system.failure).sort((a, b) => a.order - b.order);
-  const others = crashed.length > 1 ? ` (and ${plural(crashed.length - 1, "other system")})` : "";
-  showAlert(
-    "crashed",
-    crashed[0] && `System '${crashed[0].name}' has crashed${others}: ${firstLine(crashed[0].failure)}`,
-  );
+  schedule.crashed = systems.filter((system) => system.failure).sort((a, b) => a.order - b.order);
+  showCrash();
 }
 
 const systemsPanel = new Panel($("schedule"), 500, () => report("overview"), showSystems);

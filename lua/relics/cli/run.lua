@@ -133,14 +133,11 @@ function Game:serve()
   end
 end
 
---- Carries out --save and --profile, and closes the servers.
+--- Carries out --save and --profile.
 function Game:finish()
   self:clearProgress()
   if self.given.save then self.world:save(self.given.save) end
   if self.given.profile then io.stdout:write(profile.report(self.world, self.ticks)) end
-  for _, server in ipairs(self.servers) do
-    server:close()
-  end
 end
 
 --- The whole run, from making the world to the exit status.
@@ -171,7 +168,11 @@ function Game:status()
   return 128 + signal
 end
 
+--- Closes the servers, and then the world, which the inspector needs to tell its page of a crash.
 function Game:close()
+  for _, server in ipairs(self.servers) do
+    server:close()
+  end
   if self.world then self.world:close() end
 end
 

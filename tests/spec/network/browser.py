@@ -3,7 +3,7 @@
 import sys
 import time
 
-from chromium import Page
+from chromium import InspectorPage
 
 MARKUP = "<img src=x onerror='window.injected=1'>"
 TICK = "Number(document.querySelector('#figures dd').textContent.replaceAll(',', ''))"
@@ -74,7 +74,7 @@ def control(page):
     page.wait(f"{TICK} > {tick + 1}")
 
 
-with Page(sys.argv[1]) as inspector:
+with InspectorPage(sys.argv[1]) as inspector:
     browse(inspector)
     edit(inspector)
     control(inspector)

@@ -141,3 +141,11 @@ class Page:
     def screenshot(self, path):
         with open(path, "wb") as file:
             file.write(base64.b64decode(self.call("Page.captureScreenshot")["data"]))
+
+
+class InspectorPage(Page):
+    """The inspector, made so patient that it never takes a slow machine for a game that does not answer."""
+
+    def open(self, url):
+        super().open(url)
+        self.wait("typeof heartbeat == 'object' && (patience = 60000)")

@@ -346,6 +346,26 @@ describe("the inspector's server", function()
     assert.is_nil((helper.fetch(url)))
   end)
 
+  it("answers after ticks that fail, and says what ended them", function()
+    local fails, waited = true, false
+    world:system("faulty", { run = function() assert(not fails, "boom") end })
+    world:afterTick(function() waited = true end)
+    helper.neglect(server)
+    helper.keep {
+      close = function() end,
+      poll = function()
+        local ok, problem = pcall(world.tick, world, 0)
+        assert(ok == not fails and (ok or problem:find "boom %(in system 'faulty'%)"), problem)
+      end,
+    }
+    local overview = call "overview"
+    assert.matches("boom %(in system 'faulty'%)", overview.crash)
+    assert.matches("boom", overview.systems[1].failure)
+    assert.is_false(waited)
+    fails = false
+    assert.same({ [2] = true }, { call("status").crash, waited })
+  end)
+
   it("takes a token that is long enough", function()
     assert.matches(
       "token=" .. ("a"):rep(16),
@@ -404,7 +424,7 @@ describe("the inspector's page", function()
   for group, what in pairs {
     edits = "edits fields, tables and resources, and builds and destroys entities",
     views = "finds, queries and sorts, and shows and switches systems",
-    outages = "says when the game fails to reload, does not answer or has restarted",
+    outages = "says when the game fails to reload, does not answer, has restarted or has crashed",
     host = "works with a C host that serves it from a script",
   } do
     it(

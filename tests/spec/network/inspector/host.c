@@ -1,5 +1,6 @@
 /* A C host for the inspector's test in a browser. It has types and systems of its own, never asks
- * whether to hold a tick, and watches its script, which serves the page. Usage: HOST SCRIPT */
+ * whether to hold a tick, ignores a tick's status, and watches its script, which serves the page.
+ * Usage: HOST SCRIPT */
 #include <relics_lua/host.h>
 #include <stdio.h>
 
@@ -23,12 +24,6 @@ static relics_status climb(void *context, relics_world *world, double dt) {
                   : relics_set(world, rocket, &(relics_value){.type = body_type, .data = &now}, 1);
 }
 
-static relics_status carry_on(void *context, relics_status status, const char *message,
-                              const char *name) {
-    (void)context, (void)status, (void)message, (void)name;
-    return RELICS_OK;
-}
-
 int main(int argc, char **argv) {
     static const relics_field fields[] = {RELICS_FIELD(body, x, RELICS_F32),
                                           RELICS_FIELD(body, y, RELICS_F32),
@@ -47,12 +42,9 @@ int main(int argc, char **argv) {
         relics_spawn(world, NULL, &(relics_value){.type = body_type}, 1, &rocket) ||
         relics_system_add(world, &(relics_system_desc){.name = "climb", .run = climb}, NULL) ||
         relics_lua_use(L, world, argv[1]);
-    if (!failed) {
-        relics_world_on_error(world, carry_on, NULL);
-    }
-    while (!failed) {
+    while (!failed && !relics_world_quitting(world, NULL)) {
         relics_lua_watch(L, world);
-        failed = relics_world_tick(world, 1.0 / 60, NULL);
+        (void)relics_world_tick(world, 1.0 / 60, NULL);
     }
     fprintf(stderr, "%s\n", relics_registry_error(registry));
     relics_world_destroy(world);

@@ -5,6 +5,6 @@ local system = require "system"
 return function(world)
   world:resources().version = "first"
   world:afterTick(function() io.stdout:flush() end)
-  world:system("rest", { run = function() system.sleep(0.01) end })
+  world:system("rest", { before = "climb", run = function() system.sleep(0.01) end })
   print(inspector.serve(world, { port = 0 }):url())
 end

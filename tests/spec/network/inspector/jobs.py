@@ -11,7 +11,7 @@ import time
 
 HERE = os.path.dirname(os.path.abspath(__file__))
 sys.path.insert(0, os.path.dirname(HERE))
-from chromium import Page  # noqa: E402
+from chromium import InspectorPage  # noqa: E402
 
 BUILD = os.path.abspath(sys.argv[2])
 TICK = "Number(document.querySelector('#figures dd').textContent.replaceAll(',', ''))"
@@ -222,7 +222,10 @@ def query(page, game):
         page.wait(f"{column(3)}.map(Number).join() == '{','.join(map(str, order))}'")
     page.click("#results .link")
     page.shows("#selected", "Admirer number 17")
-    page.open(page.value("location.href"))
+    page.call("Browser.grantPermissions", permissions=["clipboardReadWrite", "clipboardSanitizedWrite"])
+    page.click("#copy-link")
+    page.shows("#notice", "Copied")
+    page.open(page.wait("navigator.clipboard.readText().then(text => (window.link = text)) && window.link"))
     page.shows("#selected", "Admirer number 17")
     page.wait(f"{column(3)}[0] == '19.0'")
 
@@ -265,11 +268,17 @@ def reloads(page, game):
 
 def suspend(page, game):
     select(page, 1)
+    # The page is kept from noticing until the click has been made, however long that takes.
+    page.value("window.notice = setGameState, setGameState = () => {}, patience = 1000")
+    for _ in range(2):
+        page.wait(f"{TICK} > {page.value(TICK)}")
     game.process.send_signal(signal.SIGSTOP)
     page.click('[aria-label="Remove Health"]')
+    page.value("setGameState = window.notice")
     page.shows("#offline", "does not answer")
     page.shows("#notice", "No answer yet")
     assert page.value("[...document.querySelectorAll('button, input')].every(it => it.matches(':disabled'))")
+    page.value("patience = 60000")
     game.process.send_signal(signal.SIGCONT)
     page.shows("#notice", "nothing was done")
     page.wait(f"{page.find('#offline')}.hidden && !{page.find('#details')}.classList.contains('stale')")
@@ -289,12 +298,23 @@ def restart(page, game):
     page.holds(field("hp"), "10.0")
 
 
+def crash(page, game):
+    """Without --watch, a crash ends the game."""
+    game.flags, session = [], page.value("game.status.session")
+    game.start(game.port, TOKEN)
+    page.wait(f"game.status.session != '{session}'")
+    page.type(resource("explodes"), "true")
+    assert game.process.wait() == 1
+    page.shows("#offline", "has ended")
+    page.shows("#crashed", "boom (in system 'think')")
+
+
 def host(page, game):
     page.click("#entities .name")
     page.wait(f"{page.find(field('y'))}.value > 1")
     page.shows(system("climb") + " td:nth-child(6)", "C")
     # Each tick adds one run of the host's system, and not all of its runs so far.
-    page.wait("(async () => window.runs = (await report('overview')).systems[0].runs)() && window.runs > 60")
+    page.wait("(async () => window.runs = (await report('overview')).systems[1].runs)() && window.runs > 60")
     assert page.value("window.runs") <= 120
     page.type(field("x"), ".5")
     page.type("#query", "Body")
@@ -309,18 +329,20 @@ def host(page, game):
     page.holds(field("y"), height)
     page.click("#pause")
     page.type(field("fuse"), "-1")
-    page.shows("#crashed", "the fuse is wet")
+    page.shows("#crashed", "the fuse is wet (in system 'climb')")
     game.edit("return function", "return fnuction")
     page.shows("#reload", "old code runs on")
     page.choose("#prefab", "")
     page.click("#spawn")
     page.shows("#range", "1–2 of 2")
+    page.click(system("climb") + " input")
+    page.shows("#crashed", "System 'climb' has crashed")
 
 
 GROUPS = {
     "edits": (["village.lua"], [edit_fields, edit_tables, build, destroy]),
     "views": (["village.lua", "--watch"], [find, query, systems]),
-    "outages": (["village.lua", "--watch"], [reloads, suspend, restart]),
+    "outages": (["village.lua", "--watch"], [reloads, suspend, restart, crash]),
     "host": (["hosted.lua"], [host]),
 }
 
@@ -328,7 +350,7 @@ arguments, jobs = GROUPS[sys.argv[1]]
 running = Game(*arguments)
 try:
     running.start()
-    with Page(running.url) as inspector:
+    with InspectorPage(running.url) as inspector:
         inspector.shows("#state", "live")
         for job in jobs:
             job(inspector, running)
