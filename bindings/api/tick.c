@@ -129,22 +129,64 @@ static void release_post_tick(void *context) {
     }
 }
 
-/* world:afterTick(fn) */
-static int world_after_tick(lua_State *L) {
-    rlua_world *world = rlua_check_world(L, 1);
+/* Makes a callback of the function at index 2. */
+static post_tick *hold_post_tick(lua_State *L, rlua_world *world) {
     rlua_check_function(L, 2);
     post_tick *callback = lua_newuserdatauv(L, sizeof *callback, 1);
     lua_pushvalue(L, 2);
     lua_setiuservalue(L, -2, 1);
-    relics_world *core = rlua_core(L, world);
+    rlua_core(L, world); /* A finalizer may have closed the world. */
     *callback = (post_tick){world, rlua_hold(L, world, -1)};
+    return callback;
+}
+
+/* world:afterTick(fn) */
+static int world_after_tick(lua_State *L) {
+    rlua_world *world = rlua_check_world(L, 1);
+    post_tick *callback = hold_post_tick(L, world);
     relics_status status;
     RLUA_CALL(status, world->state, L,
-              relics_world_after_tick(core, run_post_tick, callback, release_post_tick));
+              relics_world_after_tick(world->core, run_post_tick, callback, release_post_tick));
     if (status != RELICS_OK) {
         release_post_tick(callback);
         rlua_raise(L, status);
     }
+    return 0;
+}
+
+/* The error that ended a tick, on its way to the function of native.onFailedTick(). */
+typedef struct failed_tick {
+    const post_tick *callback;
+    const char *message;
+} failed_tick;
+
+static void call_failed_tick(lua_State *L, void *argument) {
+    const failed_tick *failed = argument;
+    rlua_push_held(L, failed->callback->world, failed->callback->anchor);
+    lua_getiuservalue(L, 1, 1);
+    lua_pushstring(L, failed->message);
+    lua_call(L, 1, 0);
+}
+
+/* The caller of the tick gets the tick's own error, even if this function raises another. */
+static void run_failed_tick(void *context, const char *message) {
+    failed_tick failed = {context, message};
+    (void)rlua_callback(failed.callback->world->state, call_failed_tick, &failed, true);
+}
+
+static void replace_failed_tick(relics_world *core, post_tick *callback) {
+    post_tick *previous = rl_on_failed_tick(core, callback ? run_failed_tick : NULL, callback);
+    if (previous) {
+        release_post_tick(previous);
+    }
+}
+
+/* native.onFailedTick(world, fn) calls `fn(message)` after each tick that ends in an error. It
+ * replaces the world's previous function. */
+static int native_on_failed_tick(lua_State *L) {
+    rlua_world *world = rlua_check_world(L, 1);
+    post_tick *callback = hold_post_tick(L, world);
+    replace_failed_tick(world->core, callback);
     return 0;
 }
 
@@ -188,6 +230,7 @@ static int world_on_error(lua_State *L) {
 
 void rlua_ticks_unregister(relics_world *core) {
     rl_post_tick_cancel(core, run_post_tick);
+    replace_failed_tick(core, NULL);
     if (core->on_error == handle_error) {
         relics_world_on_error(core, NULL, NULL);
     }
@@ -209,5 +252,7 @@ void rlua_open_ticks(lua_State *L, rlua_state *state) {
         {"quitting", world_quitting},
         {NULL, NULL},
     };
+    static const luaL_Reg native[] = {{"onFailedTick", native_on_failed_tick}, {NULL, NULL}};
+    rlua_add_functions(L, state, RLUA_STATE_NATIVE, native);
     rlua_add_methods(L, state, RLUA_WORLD, world_methods);
 }

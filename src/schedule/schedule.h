@@ -117,6 +117,9 @@ typedef struct rl_post_tick_callback {
 
 typedef RL_VEC(rl_post_tick_callback) rl_post_tick_callbacks;
 
+/* Tells a tool of the error that has ended a tick. */
+typedef void (*rl_failed_tick_fn)(void *context, const char *message);
+
 /* The most that a world's `max_fixed_steps` can be. */
 enum { RL_FIXED_STEPS_LIMIT = 100000 };
 
@@ -147,6 +150,8 @@ typedef struct rl_schedule {
     bool is_ordered;          /* Whether `order` is up to date. */
     bool quitting;            /* Whether relics_world_quit() has been called. */
     bool ticking;             /* Whether a tick or a single phase is running. */
+    rl_failed_tick_fn on_failed_tick; /* Follows a failed tick in place of `post_tick`, or NULL. */
+    void *failed_tick_context;        /* Its first argument. */
 } rl_schedule;
 
 /* Phases (phases.c). */
@@ -251,6 +256,9 @@ void rl_note_tick_groups(relics_world *world, const relics_tick_desc *desc);
 
 /* Releases, without calling them, the waiting post-tick callbacks whose `call` is this function. */
 void rl_post_tick_cancel(relics_world *world, relics_status (*call)(void *, relics_world *));
+
+/* Sets the function that follows a failed tick; NULL for none. Returns the last one's context. */
+void *rl_on_failed_tick(relics_world *world, rl_failed_tick_fn call, void *context);
 
 /* How many ticks have begun. Unlike the epoch, a load does not change it. */
 uint64_t rl_tick_count(const relics_world *world);

@@ -246,6 +246,27 @@ static relics_status run_post_tick(relics_world *world) {
     return status;
 }
 
+/* Follows a tick or a single phase with the post-tick callbacks, or with the hook for a failure. */
+static relics_status end_tick(relics_world *world, relics_status status) {
+    rl_schedule *schedule = &world->schedule;
+    schedule->ticking = false;
+    if (status == RELICS_OK) {
+        return schedule->post_tick.count ? run_post_tick(world) : RELICS_OK;
+    }
+    if (!schedule->on_failed_tick) {
+        return status;
+    }
+    rl_failure failure = {0};
+    rl_failure_keep(world, &failure, status);
+    relics_world_retain(world);
+    if (failure.message) {
+        schedule->on_failed_tick(schedule->failed_tick_context, failure.message->text);
+    }
+    status = rl_failure_raise(world, &failure);
+    relics_world_release(world);
+    return status;
+}
+
 static relics_status check_can_run(relics_world *world, const char *what, double dt) {
     RL_TRY(rl_world_require_idle(world, what));
     if (!isfinite(dt) || dt < 0) {
@@ -267,8 +288,7 @@ relics_status relics_world_tick(relics_world *world, double dt, const relics_tic
     double last_time = start;
     relics_status status = run_phases(world, dt, desc, &last_time);
     schedule->tick_seconds = last_time - start;
-    schedule->ticking = false;
-    return status == RELICS_OK && schedule->post_tick.count ? run_post_tick(world) : status;
+    return end_tick(world, status);
 }
 
 relics_status relics_world_run_phase(relics_world *world, const char *phase, double dt) {
@@ -280,8 +300,7 @@ relics_status relics_world_run_phase(relics_world *world, const char *phase, dou
     double last_time = rl_steady_seconds();
     relics_status status =
         run_phase(world, schedule->phases.items[index].name, dt, NULL, &last_time);
-    schedule->ticking = false;
-    return status == RELICS_OK && schedule->post_tick.count ? run_post_tick(world) : status;
+    return end_tick(world, status);
 }
 
 uint64_t relics_world_epoch(const relics_world *world) {
@@ -323,6 +342,13 @@ void rl_post_tick_cancel(relics_world *world, relics_status (*call)(void *, reli
         }
     }
     callbacks->count = kept;
+}
+
+void *rl_on_failed_tick(relics_world *world, rl_failed_tick_fn call, void *context) {
+    void *previous = world->schedule.failed_tick_context;
+    world->schedule.on_failed_tick = call;
+    world->schedule.failed_tick_context = context;
+    return previous;
 }
 
 void relics_world_quit(relics_world *world, int code) {
