@@ -48,6 +48,11 @@ local function prepareSave(world, what, options, extra)
   return { query = options and options.query, transient = booleanOption(options, "transient") }
 end
 
+--- Ignores a surplus argument that cannot be meant as options, such as the count in `world:save(path:gsub(...))`.
+---@param options any
+---@return table?
+local function optionalTable(options) return type(options) == "table" and options or nil end
+
 ---@param world relics.World
 ---@param path string
 ---@param mode relics.saves.Mode
@@ -60,7 +65,7 @@ end
 local World = {}
 
 function World.snapshot(world, options)
-  return (state.capture(world, "snapshot", prepareSave(world, "snapshot", options)))
+  return (state.capture(world, "snapshot", prepareSave(world, "snapshot", optionalTable(options))))
 end
 
 function World.hash(world) return (state.capture(world, "hash")) end
@@ -73,7 +78,7 @@ function World.restore(world, bytes, options)
 end
 
 function World.save(world, path, options)
-  options = prepareSave(world, "save", options)
+  options = prepareSave(world, "save", optionalTable(options))
   files.checkPath(path, "the path")
   require("relics.saves.formats").write(world, path, options)
 end

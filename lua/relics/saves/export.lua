@@ -401,7 +401,10 @@ end
 function export.encode(value, options)
   local ok, text = pcall(json.encode, value, options)
   if not ok and tostring(text):find("UTF-8", 1, true) then
-    native.raise("bad_value", "only a binary save can hold a type, field, prefab or system whose name is not UTF-8")
+    native.raise(
+      "bad_value",
+      "only a binary save can hold a type, field, prefab, child, class or system whose name is not UTF-8"
+    )
   end
   return ok and text or error(text, 0)
 end

@@ -76,15 +76,12 @@ local function readPartial(source, document)
   return true
 end
 
+--- A clock that is left out is zero.
 ---@param source relics.saves.Source
 ---@param value any
 ---@param key string
 ---@return number
-local function seconds(source, value, key)
-  value = value == nil and 0 or value
-  if type(value) ~= "number" or not (value >= 0 and value < math.huge) then source:expected("seconds", value, key) end
-  return value
-end
+local function seconds(source, value, key) return source:seconds(value == nil and 0 or value, key) end
 
 ---@param source relics.saves.Source
 ---@param document table

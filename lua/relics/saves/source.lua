@@ -167,6 +167,15 @@ function Source:boolean(value, key)
   return value or false
 end
 
+--- Checks a time, which is finite and not negative.
+---@param value any
+---@param key? string
+---@return number
+function Source:seconds(value, key)
+  if type(value) ~= "number" or not (value >= 0 and value < math.huge) then self:expected("seconds", value, key) end
+  return value
+end
+
 --- Checks that a value has the form of an entity's id, and returns it.
 ---@param value any
 ---@param key? string|integer

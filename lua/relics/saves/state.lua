@@ -79,7 +79,11 @@ local function raiseUnsavable(world, image, once, values)
       holder, key = parents[holder], keys[holder]
     end
     local field, id = core.owner(image, key)
-    return ("%s%s of %s"):format(field, path, id == 0 and "a prefab or a shared value" or ("entity %s"):format(id))
+    return ("%s%s of %s"):format(
+      field,
+      path,
+      id == 0 and "a prefab, a timer or a shared value" or ("entity %s"):format(id)
+    )
   end
   local function visit(holder, key, value, role)
     if names[value] or parents[value] then return end

@@ -54,7 +54,8 @@ typedef struct relics_restore_desc {
      * spawn, and RELICS_ON_RESTORE is not sent. */
     bool merge;
     /* If set, a merge that has succeeded calls it for each entity, in no particular order, with its
-     * id in the snapshot and its new id. It must not use the world. */
+     * id in the snapshot and its new id. It must not use the world. In a world that has a Lua
+     * state, an observer's failure leaves this and `skipped` uncalled. */
     void (*merged)(void *context, relics_entity saved, relics_entity entity);
 } relics_restore_desc;
 

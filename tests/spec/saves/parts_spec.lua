@@ -288,6 +288,12 @@ describe("a part", function()
     assert.error_matches(function() world:save(path "part.json", { querry = 1 }) end, "query")
   end)
 
+  it("is not asked for by a surplus argument", function()
+    local world = harbor()
+    world:save(path("part.txt"):gsub("txt$", "bin"))
+    assert(shell.read(path "part.bin") == world:snapshot(1), "it saves other bytes")
+  end)
+
   it("may have any ids in a merge, but not skip millions of slots otherwise", function()
     local world = harbor()
     world:save(path "part.json", { query = world:query(Dock, Afloat) })
@@ -315,6 +321,16 @@ describe("a merge", function()
     ids[old.tug:id()]:remove(Crew)
     local expected = { "spawn 5", "spawn 7", "add 7", "spawn 6", "add 6", "edge 6", "match 6", "unmatch 6" }
     assert.equal(table.concat(expected, " of 7, ") .. " of 7", table.concat(heard, ", "))
+  end)
+
+  it("outlasts an observer's error, and still reports if the world has a handler", function()
+    local world, problems = harbor(), 0
+    local bytes = world:snapshot()
+    world:observe(Dock, { onAdd = function() error "aground" end })
+    assert.error_matches(function() world:restore(bytes, { merge = true }) end, "aground")
+    world:onError(function() problems = problems + 1 end)
+    assert.equal(4, world:restore(bytes, { merge = true }).entities)
+    assert.same({ 12, 1 }, { world:count(), problems })
   end)
 
   it("reaches indexes, and counts as a change of its own rows only", function()

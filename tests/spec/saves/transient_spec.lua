@@ -64,6 +64,36 @@ describe("a snapshot with transient data", function()
     assert.same({ fresh }, seen)
   end)
 
+  it("replays a game that depends on the order of loops", function()
+    local Alarm = relics.event("Alarm", { on = relics.field.entity() })
+    local world <close> = relics.newWorld { seed = 3 }
+    local moves = {
+      function(entity) entity:set(Wake) end,
+      function(entity) entity:remove(Wake) end,
+      function(entity, other) entity:set(Sights(other)) end,
+      function(entity) entity:disable() end,
+      function(entity) entity:enable() end,
+      function(entity) world:after(2, Alarm { on = entity }, entity) end,
+    }
+    world:observe(Alarm, function(alarm) world:spawn(Place, relics.ChildOf(alarm.on)) end)
+    world:spawnMany(10, Place)
+    local function play()
+      for _ = 1, 3 do
+        local entities = world:query(Place):includeDisabled():entities()
+        for _, entity in ipairs(entities) do
+          moves[world:random(#moves)](entity, entities[world:random(#entities)])
+        end
+        world:tick(1)
+      end
+      return world:snapshot { transient = true }
+    end
+    for _ = 1, 4 do
+      local before, after = world:snapshot { transient = true }, play()
+      world:restore(before)
+      assert(play() == after, "the replay differs")
+    end
+  end)
+
   it("can be of a part", function()
     local world = relics.newWorld()
     local boat = world:spawn(Place, Wake { length = 2 })
