@@ -98,6 +98,7 @@ relics_status rl_load_build(rl_load *load, relics_world *world, const void *byte
         RL_TRY(steps[i].read(load));
         RL_TRY(rl_reader_end(load->in));
     }
+    RL_TRY(rl_load_settle_disabling(load));
     if (options->merges) {
         return rl_merge_reserve(load);
     }

@@ -23,7 +23,7 @@ typedef struct rl_saved_any {
     relics_any any;          /* The value, borrowed from the world. */
     uint32_t field;          /* The index of the field that holds it. */
     const relics_type *type; /* The type that has that field. */
-    relics_entity entity;    /* The entity that holds it; zero in a prefab or a shared value. */
+    relics_entity entity; /* The entity that holds it; zero in a prefab, timer or shared value. */
 } rl_saved_any;
 
 /* Adjacent rows of one table that are saved. In a save of a whole world they are all of its rows.
@@ -488,6 +488,12 @@ void rl_load_apply_prefabs(rl_load *load);
 
 /* Reads RL_EDGES into the new store, and checks the exclusive and acyclic relationships. */
 relics_status rl_load_edges(rl_load *load);
+
+/* load_disabling.c */
+
+/* Gives the new store's entities the tags of disabling that follow from their parents. It can move
+ * rows, so all of them must have been read. */
+relics_status rl_load_settle_disabling(rl_load *load);
 
 /* load_needs.c */
 
