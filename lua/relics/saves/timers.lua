@@ -6,22 +6,13 @@ local MAX_ID = 1 << 53
 local TIMERS = Source.keys "last waiting"
 local TIMER = Source.keys "id due owner type fields"
 
----@param source relics.saves.Source
----@param value any
----@param key? string
----@return number
-local function seconds(source, value, key)
-  if type(value) ~= "number" or not (value >= 0 and value < math.huge) then source:expected("seconds", value, key) end
-  return value
-end
-
 ---@type relics.saves.Extension
 local time = {
   tag = "TIME",
   key = "time",
   indent = 0,
   export = function(image) return image:take "<d" end,
-  import = function(job, member) return pack("<d", seconds(job.source, member)) end,
+  import = function(job, member) return pack("<d", job.source:seconds(member)) end,
 }
 
 ---@param image relics.saves.Image
@@ -48,7 +39,7 @@ local function importTimers(job, member)
     seen[id] = true
     local owner = timer.owner ~= nil and source:id(timer.owner, "owner") or 0
     if owner ~= 0 and not job:isListed(owner) then source:expected("an entity of the save", owner, "owner") end
-    local due = seconds(source, timer.due, "due")
+    local due = source:seconds(timer.due, "due")
     local binding = builder:bind(source:name(timer.type, "type"), "event")
     if binding then
       source:at("timers", "waiting", i, "fields")

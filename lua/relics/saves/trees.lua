@@ -7,6 +7,7 @@ local layout = require "relics.saves.layout"
 local pack, NAME = string.pack, layout.NAME
 local ROOT, CHILD = Source.keys "prefab values", Source.keys "prefab depth name base values"
 local NODE_ORDER = { "prefab", "depth", "name", "base", "values" }
+local FROM_TREE = { ChildOf = true, ["relics.Name"] = true }
 local MAX_DEPTH = 64
 local ANY_ID = 1 -- What an image has as the target of an edge to a ref.
 
@@ -87,27 +88,65 @@ local function importValue(job, value)
   return job:prefabValue(plain) .. job.builder.packList(packed)
 end
 
+--- Checks a root, and returns its part of a node's head.
+---@param source relics.saves.Source
+---@param node table
+---@param vacant table<string, boolean> By prefab: whether it has no values yet.
+---@return string
+local function importRoot(source, node, vacant)
+  if not vacant[node.prefab] then
+    local message = "prefab '%s' has values in `prefabs` or in an earlier root; a tree has them all in one root"
+    source:fail("bad_file", message:format(node.prefab), "prefab")
+  end
+  vacant[node.prefab] = false
+  return pack("<I4", 0)
+end
+
+--- Checks a child, and returns its part of a node's head.
+---@param source relics.saves.Source
+---@param node table
+---@param siblings table<string, true>[] By depth: the names in use below each node that may be its parent.
+---@return string
+local function importChild(source, node, siblings)
+  local depth = source:integer(node.depth, "depth", 1, math.min(#siblings, MAX_DEPTH))
+  local name = source:name(node.name, "name")
+  if name:find "/" then source:expected("a name with no slash", name, "name") end
+  if siblings[depth][name] then source:expected("a name that no sibling has", name, "name") end
+  siblings[depth][name] = true
+  for below = #siblings, depth + 1, -1 do
+    siblings[below] = nil
+  end
+  siblings[depth + 1] = {}
+  return pack("<I4", depth) .. pack(NAME, name) .. pack(NAME, node.base == nil and "" or source:name(node.base, "base"))
+end
+
 ---@param job relics.saves.Import
 ---@param member any
 ---@return string
 function trees.import(job, member)
-  local source, parts = job.source, {}
+  local source, parts, vacant, tree, siblings = job.source, {}, {}, nil, {}
+  for _, prefab in ipairs(source:array(job.document.prefabs)) do
+    vacant[prefab.name] = source:array(prefab.values)[1] == nil
+  end
   for i, node in ipairs(source:array(member)) do
     source:at("trees", i)
     local isChild = source:object(node).depth ~= nil
-    local number = job.builder.prefabNumbers[source:record(node, isChild and CHILD or ROOT).prefab]
-    if not number then source:expected("the name of one of the prefabs", node.prefab, "prefab") end
-    local head, values = pack("<I4I4", number, isChild and source:integer(node.depth, "depth", 1, MAX_DEPTH) or 0), {}
-    if isChild then
-      head = head
-        .. pack(NAME, source:name(node.name, "name"))
-        .. pack(NAME, node.base == nil and "" or source:name(node.base, "base"))
+    if vacant[source:record(node, isChild and CHILD or ROOT).prefab] == nil then
+      source:expected("the name of one of the prefabs", node.prefab, "prefab")
+    elseif not isChild then
+      tree, siblings = node.prefab, { {} }
+    elseif node.prefab ~= tree then
+      source:fail("bad_file", "a child must follow the root of its prefab", "prefab")
     end
+    local head, values = isChild and importChild(source, node, siblings) or importRoot(source, node, vacant), {}
     for j, value in ipairs(source:array(node.values, "values")) do
       source:at("trees", i, "values", j)
+      if isChild and FROM_TREE[source:object(value).type] then
+        source:fail("bad_file", ("a prefab's child gets its %s from the tree"):format(value.type), "type")
+      end
       values[#values + 1] = importValue(job, value)
     end
-    parts[i] = head .. job.builder.packList(values)
+    parts[i] = pack("<I4", job.builder.prefabNumbers[node.prefab]) .. head .. job.builder.packList(values)
   end
   return table.concat(parts)
 end

@@ -93,14 +93,21 @@ describe("a damaged tree", function()
     world:save(path "trees.json")
     local text, hash = shell.read(path "trees.json"), world:hash()
     for _, case in ipairs {
-      { '"depth": 2', '"depth": 3', "out of place" },
-      { '"name": "flag"', '"name": "turret"', "one name" },
-      { '"name": "flag"', '"name": "a/b"', "impossible name" },
+      { '"depth": 2', '"depth": 3', "from 1 to 2" },
+      { '"name": "flag"', '"name": "turret"', "no sibling has" },
+      { '"name": "flag"', '"name": "a/b"', "no slash" },
+      { '"trees": [', '"trees": [{"prefab": "tank", "depth": 1, "name": "x"},', "must follow the root" },
+      { '"trees": [', '"trees": [{"prefab": "tank"},', "in one root" },
+      {
+        '"trees": [',
+        '"trees": [{"prefab": "tank"}, {"prefab": "tank", "depth": 1, "name": "x", "values": [{"type": "ChildOf"}]},',
+        "gets its ChildOf from the tree",
+      },
       { '"gun": "turret/gun"', '"notes": "turret/gun"', "an entity field" },
       { '"ref": "flag"', '"ref": 7', "a name" },
     } do
       shell.write(path "bad.json", helper.replace(text, case[1], case[2]))
-      helper.fails("bad_file", function() world:load(path "bad.json") end, case[3])
+      helper.fails("bad_file", function() world:load(path "bad.json") end, case[3], "(at trees[")
       assert.equal(hash, world:hash())
     end
   end)
