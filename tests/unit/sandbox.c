@@ -175,7 +175,7 @@ static void work_in_c_ends_at_the_budget(void **state) {
     static const char *const loops[] = {
         "for i = 1, 1e5 do all:set(P { x = i }) end",
         "local none = all:where(rawequal) for _ = 1, 1e4 do none:count() end",
-        "world:match({ { 'a', P }, { 'b', P } }):count()",
+        "world:match({ { 'a', P }, { 'b', P }, { 'c', P } }):count()",
         "for _ in world:match({ { 'a', P }, { 'b', P } }):where(rawequal):iter() do end",
         "local a = ('x'):rep(4e6) local b = a .. 'x' for _ = 1, 1e6 do local _ = a < b end",
         "local tree = {} for _ = 1, 28 do tree = { tree, tree } end "

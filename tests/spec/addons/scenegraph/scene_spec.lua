@@ -214,13 +214,15 @@ describe("a scene's life", function()
 
   it("goes on when a reload fails", function()
     local made = {}
-    local body = "shared[#shared + 1] = require('relics.addons.scenegraph').new(world); assert(#shared == 1, 'broken')"
+    local body = [[shared[#shared + 1] = require("relics.addons.scenegraph").new(world)
+      world:resources().newest = shared[#shared]
+      assert(#shared == 1, "broken")]]
     world = relics.newWorld()
     assert.error_matches(helper.use(world, body, made), "broken")
     local node = made[1]:node("a", nil, at(2))
     world:tick(0)
     assert.equal(2, storedX(node))
-    raises("closed", function() made[2]:find "/a" end)
+    raises("closed", function() world:resources().newest:find "/a" end)
   end)
 
   it("ends with close, which spares the world's other scenes", function()
