@@ -5,8 +5,9 @@
 #include "bindings/api/api.h"
 
 enum {
-    MAX_FRAMES = 12, /* How many lines of scripts a traceback lists. */
-    MAX_LEVELS = 64  /* How many levels of the call stack are searched for them. */
+    MAX_FRAMES = 12,    /* How many lines of scripts a traceback lists. */
+    MAX_LEVELS = 64,    /* How many levels of the call stack are searched for them. */
+    GARBAGE_SHARE = 256 /* A copy below this part of the memory limit needs no collection. */
 };
 
 static int scripts_call(lua_State *L);
@@ -72,17 +73,26 @@ static int scripts_call(lua_State *L) {
     return lua_gettop(L);
 }
 
-/* unlimited(makesRoom, fn, ...) -> the results of fn, which runs free of the state's limits. With
- * `makesRoom`, the memory that it takes does not come out of the reserve of a host's load. */
+/* unlimited(isFree, fn, ...) -> the results of fn, which the state's limits do not interrupt.
+ * Afterwards its time and memory count as the caller's, unless `isFree` is true. Then the memory
+ * that it keeps is added to the reserve of a host's load, so the caller must hold on to that. */
 static int scripts_unlimited(lua_State *L) {
-    rlua_limits *limits = rlua_limits_of(L);
-    size_t before = limits ? limits->bytes : 0;
+    rlua_limits *limits = rlua_limits_of(L), none = {0};
+    limits = limits ? limits : &none;
+    size_t before = limits->bytes;
+    bool is_free = lua_toboolean(L, 1), was_timed = limits->bypass_is_timed;
     luaL_checkany(L, 2);
-    if (rlua_pcall_limited(L, lua_gettop(L) - 2, LUA_MULTRET, 0, false) != LUA_OK) {
+    limits->bypass_is_timed = rlua_is_bypassed(limits) ? was_timed : !is_free;
+    int result = rlua_pcall_limited(L, lua_gettop(L) - 2, LUA_MULTRET, 0, false);
+    limits->bypass_is_timed = was_timed;
+    if (result != LUA_OK) {
         return lua_error(L);
     }
-    if (lua_toboolean(L, 1) && limits && limits->host_limit && limits->bytes > before) {
-        limits->host_limit += limits->bytes - before;
+    if (is_free && limits->host_limit) {
+        if (limits->bytes > before + limits->memory_limit / GARBAGE_SHARE) {
+            lua_gc(L, LUA_GCCOLLECT); /* A script could fill the room that garbage had made. */
+        }
+        limits->host_limit += limits->bytes - RLUA_MIN(before, limits->bytes);
         limits->was_full |= limits->bytes > limits->memory_limit; /* It is collected afterwards. */
     }
     return lua_gettop(L) - 1;

@@ -266,8 +266,8 @@ static int upvalue(lua_State *L) {
     return 2;
 }
 
-/* fileOf(value) -> the path of the file that defines a Lua function, "" if it has none, or nil for
- * a function of the library's, one in C, or any other value */
+/* fileOf(value) -> the path of the file that defines a Lua function, "" if it has none, and its
+ * first line; or nothing for a function of the library's, one in C, or any other value */
 static int file_of(lua_State *L) {
     lua_Debug info;
     lua_settop(L, 1);
@@ -276,7 +276,8 @@ static int file_of(lua_State *L) {
         return 0;
     }
     lua_pushstring(L, *info.source == '@' ? info.source + 1 : "");
-    return 1;
+    lua_pushinteger(L, info.linedefined);
+    return 2;
 }
 
 const luaL_Reg rlua_redirection_functions[] = {

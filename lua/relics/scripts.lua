@@ -281,7 +281,10 @@ local function transact(transaction, body)
     local _ <close> = setmetatable({}, { __close = function() state.transaction = nil end })
     state.transaction = transaction
     ok, problem = transaction:attempt(function()
-      if not transaction.unloadsOnly then transaction:log { undo = core.unlimited(true, resources.guard, world) } end
+      if not transaction.unloadsOnly then
+        transaction.restoreResources = core.unlimited(true, resources.guard, world)
+        transaction:log { undo = transaction.restoreResources }
+      end
       body()
       dropUnused(transaction, state)
       transaction.tunes = not transaction.unloadsOnly and wantsTuning(state)

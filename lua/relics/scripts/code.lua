@@ -3,7 +3,8 @@
 --- Before a load it copies all that the globals, the modules and the classes lead to, and a refusal restores that.
 --- Before a file runs again, the functions that it put in others' tables are taken out (`scripts.patches`). After it,
 --- its old tables take the new contents (`scripts.merge`). At the end the game's references to old functions are
---- pointed at the new ones. None of this counts against a state's limits, apart from a charge for comparing tables.
+--- pointed at the new ones. A state's limits do not interrupt this, but scripts pay for what they cause.
+local Standing = require "relics.scripts.standing"
 local core = require "relics.scripts.core"
 local files = require "relics.scripts.files"
 local merge = require "relics.scripts.merge"
@@ -19,6 +20,9 @@ local NOTHING = {}
 ---@class relics.scripts.Run
 ---@field survey? relics.scripts.Survey What it made.
 ---@field patches relics.scripts.Patch[] What it stored in others' tables.
+---@field members relics.scripts.Patch[] The functions in the new tables that it stored there, which a later run may keep.
+---@field text string The file's text.
+---@field sources relics.scripts.Sources That, and the texts of the modules that it required.
 
 --- A list of the tables to watch, near the globals, a module or a class.
 ---@class relics.scripts.Region: table[]
@@ -34,6 +38,7 @@ local NOTHING = {}
 ---@field known relics.scripts.Copies
 ---@field merged relics.scripts.Copies The tables that runs have made or updated, as each run left them.
 ---@field watch relics.scripts.Watch The tables in which it looks for patches.
+---@field standing relics.scripts.Standing Which patches it leaves in place.
 ---@field regions table<any, relics.scripts.Region> By where each starts.
 ---@field frame? relics.scripts.Frame The innermost file that is running.
 ---@field successors table<any, any> For `core.redirect`.
@@ -81,6 +86,7 @@ end
 function Code.new(transaction)
   local self = { transaction = transaction, snapshots = {}, merged = {}, regions = {}, successors = {} }
   self.globals, self.modules, self.early = select(2, files.environment()), {}, {}
+  self.standing = Standing.new(function(path) return paths[path] and files.readOnce(transaction.seen, path) end)
   function self.set(object, key, value)
     if self.snapshots[2] or not self.known[object] then self:remember(object) end
     core.set(object, key, value)
@@ -119,14 +125,14 @@ local function takeSnapshot(self)
     for _, value in next, files.environment().loaded do
       if type(value) == "table" then self.modules[value] = true end
     end
-    self.watch = patches.watch(snapshot)
+    self.watch = patches.watch(snapshot, self.merged)
     self.known = snapshot
   end
   self.snapshots[#self.snapshots + 1] = snapshot
   return work
 end
 
---- Begins an attempt. A script pays for those that it causes, and not for the first of a load.
+--- Begins an attempt. A script pays for those that it causes, and not for the first of the host's load.
 function Code:begin()
   if self.known or self.transaction.late then return charged(takeSnapshot, self) end
   core.unlimited(true, takeSnapshot, self)
@@ -185,6 +191,7 @@ local function extendRegion(self, region, root)
       local kind = type(value)
       size, holdsCode = size + 1, holdsCode or kind == "function" or type(key) == "function"
       if size > WATCH_SIZE and depth > 0 then break end
+      if kind == "table" and not rawequal(object, self.globals) then self.watch:addHolder(value, object, copy) end
       local isNear = (kind == "table" or kind == "function") and depth < WATCH_DEPTH and not depths[value]
       if isNear and not region.bounds[value] and not (isTable and type(key) == "number") then
         queue[#queue + 1], depths[value] = value, depth + 1
@@ -300,6 +307,11 @@ local function mergeRun(self, frame, value, last, isScript)
   end
   local survey = merge.survey(made, frame.path, roots, isScript and isClass or holdsCode)
   local successors = last and merge.apply(last, survey, made, self.set) or {}
+  if last then
+    local text = self.transaction.seen[frame.path] --[[@as string]]
+    local function namesBehind(flag) return self.standing:outline(text).latches[flag] or NOTHING end
+    merge.clearFlags(last, survey, made, namesBehind, self.set)
+  end
   addSuccessors(self, successors)
   for object, copy in next, made do
     local kept = successors[object]
@@ -319,6 +331,21 @@ local function mergeRun(self, frame, value, last, isScript)
   return work + (frame.placed[1] and watchRegion(self, globals) or 0), survey
 end
 
+--- Takes out the patches of a file's last run, other than those that stand.
+---@param self relics.scripts.Code
+---@param last? relics.scripts.Run
+---@param text string The text that is to run.
+---@return integer work
+---@return { going: relics.scripts.Patch[], standing: relics.scripts.Patch[], removed: table }
+local function retract(self, last, text)
+  local work, going, standing = watchRegion(self, self.globals), NOTHING, NOTHING
+  if last then
+    going, standing = self.standing:divide(last, text)
+  end
+  work = work + #going + #standing
+  return work, { going = going, standing = standing, removed = patches.retract(going, self.successors, self.set) }
+end
+
 --- Runs a script or a module.
 ---@param path string
 ---@param last? relics.scripts.Run Its last run.
@@ -327,7 +354,7 @@ end
 ---@return relics.scripts.Run run
 ---@return any value The file's value, or the old table that stands for it.
 function Code:run(path, last, chunk, main)
-  local globals, outer, old = self.globals, self.frame, last and last.patches or {}
+  local globals, outer, text = self.globals, self.frame, self.transaction.seen[path] --[[@as string]]
   local frame = { path = path, outer = {}, patches = {}, placed = {} }
   local _ <close> = setmetatable({}, {
     __close = function()
@@ -335,21 +362,25 @@ function Code:run(path, last, chunk, main)
     end,
   })
   paths[path], self.frame = true, frame
-  local removed = charged(
-    function() return watchRegion(self, globals) + #old, patches.retract(old, self.successors, self.set) end
-  )
+  local old = charged(retract, self, last, text)
   local value = chunk()
   local survey = charged(mergeRun, self, frame, value, last and last.survey, main ~= nil)
   if main then main(value) end
+  local run =
+    { survey = survey, patches = frame.patches, members = NOTHING, text = text, sources = self.transaction.sources }
   charged(function()
     local work = main and self.watch:flush(frame) or 0
-    addSuccessors(self, patches.replace(old, frame.patches, removed, self.set))
+    local repeated, standing = self.standing:repeated(old.standing, run)
+    addSuccessors(self, patches.supersede(repeated, run.patches, self.set))
+    addSuccessors(self, patches.replace(old.going, run.patches, old.removed, self.set))
+    run.members = patches.members(frame, WATCH_SIZE)
+    run.patches = table.move(run.patches, 1, #run.patches, #standing + 1, standing)
     self.watch:close(frame)
     self.frame = outer
     if type(survey.roots[1]) == "table" then self.modules[survey.roots[1]] = true end
     return work + watchRegion(self, globals)
   end)
-  return { survey = survey, patches = frame.patches }, survey.roots[1]
+  return run, survey.roots[1]
 end
 
 --- Returns a run for a module that was loaded before any script required it. What it stored elsewhere is not known.
@@ -367,13 +398,19 @@ function Code.adopt(path, value)
     end
     others[value] = nil
     local made = core.capture({}, { value }, paths, others)
-    return { survey = merge.survey(made, path, { value }, merge.codeFinder(made)), patches = {} }
+    return {
+      survey = merge.survey(made, path, { value }, merge.codeFinder(made)),
+      patches = {},
+      members = {},
+      text = "",
+      sources = {},
+    }
   end)
 end
 
 --- Takes back what a file that is not to run again has put in the place of others' functions.
 ---@param run relics.scripts.Run
-function Code:retire(run) addSuccessors(self, patches.retire(run.patches, self.successors)) end
+function Code:retire(run) addSuccessors(self, patches.retire((self.standing:divide(run, run.text)), self.successors)) end
 
 --- Marks in a run's survey the entries that other loads of this transaction have written.
 ---@param run relics.scripts.Run

@@ -178,7 +178,9 @@ local function pair(old, new)
   local oldNames, newNames, olds, news = findNames(old), findNames(new), {}, {}
   local likely, doubtful, offered = {}, {}, {}
   local function offer(was, value)
-    if not old.copies[was] or type(was) ~= type(value) or rawequal(offered[was], value) then return end
+    if not (old.copies[was] and new.copies[value]) or type(was) ~= type(value) or rawequal(offered[was], value) then
+      return
+    end
     offered[was] = value
     local some, others = oldNames[was], newNames[value]
     local queue = (some == others or isSubset(some, others) or isSubset(others, some)) and likely or doubtful
@@ -262,6 +264,27 @@ local function update(object, old, after, news, set)
   -- Positions mean nothing in a list that both the game and the edit have changed.
   for at = 1, listEdited and resized and math.max(rawlen(object), #after) or 0 do
     set(object, at, after[at])
+  end
+end
+
+--- Clears the flags that the game has set in a module's table to say that a local variable is filled, since the
+--- variable starts afresh.
+---@param old relics.scripts.Survey
+---@param new relics.scripts.Survey After `apply`.
+---@param made relics.scripts.Copies
+---@param namesBehind fun(flag: string): string[] The names in the code that sets a flag, and runs only until then.
+---@param set fun(object: table, key: any, value: any)
+function merge.clearFlags(old, new, made, namesBehind, set)
+  local module = new.roots[1]
+  local copy = type(module) == "table" and new.copies[module]
+  for key, value in next, copy and module or NOTHING do
+    for _, name in ipairs(value == true and not copy[key] and type(key) == "string" and namesBehind(key) or NOTHING) do
+      local was, variable = old.variables[name], new.variables[name]
+      local isFresh = was and variable and not new.roots[name]
+      if isFresh and (made[variable.value] or not rawequal(core.get(was[1], was[2]), was.value)) then
+        set(module, key, copy[key])
+      end
+    end
   end
 end
 

@@ -91,7 +91,9 @@ local function lastRun(transaction, name, path)
   if not known or transaction.late then return nil end
   local isLoaded = known.interrupted or rawget(environment().loaded, name) ~= nil
   transaction:set(known, "interrupted", isLoaded)
-  return isLoaded and files.key(known.path) == files.key(path) and known.run or { patches = known.run.patches }
+  local run = known.run
+  if isLoaded and files.key(known.path) == files.key(path) then return run end
+  return { patches = run.patches, members = run.members, text = run.text, sources = run.sources }
 end
 
 --- Runs a module as a step of a transaction.

@@ -17,6 +17,8 @@ local CHANGE_WORK = 8 -- How much more work a table is if it has changed.
 ---@field path string The file that stored it.
 ---@field order integer A patch covers those of the same place that have a lower number.
 ---@field isOwn boolean `after` is a function that the run made.
+---@field owner? string For a function in a table that the run made, the key under which it stored that table.
+---@field definition? relics.scripts.Definition|false Where its function is defined, once that has been looked up.
 
 --- A file that is running.
 ---@class relics.scripts.Frame
@@ -29,7 +31,9 @@ local CHANGE_WORK = 8 -- How much more work a table is if it has changed.
 --- The tables that one transaction watches.
 ---@class relics.scripts.Watch
 ---@field known relics.scripts.Copies The objects that are older than the runs in progress.
+---@field merged relics.scripts.Copies The tables that runs have made or updated, as each run left them.
 ---@field entries table<table, { copy: table, frame: relics.scripts.Frame|false, time: integer }> By table.
+---@field holders table<table, table<table|function, table>> By table, the objects that hold it, and their copies.
 ---@field ended table<string, integer> When each file that has run ended, by path.
 ---@field time integer How many have ended.
 local Watch = {}
@@ -43,8 +47,11 @@ local stored = setmetatable({}, { __mode = "k" })
 local lastOrder = 0
 
 ---@param known relics.scripts.Copies
+---@param merged relics.scripts.Copies
 ---@return relics.scripts.Watch
-function patches.watch(known) return setmetatable({ known = known, entries = {}, ended = {}, time = 0 }, Watch) end
+function patches.watch(known, merged)
+  return setmetatable({ known = known, merged = merged, entries = {}, holders = {}, ended = {}, time = 0 }, Watch)
+end
 
 ---@param list table
 ---@return table<function, true>
@@ -83,17 +90,45 @@ local function classify(object, copy, keys)
   return found
 end
 
+--- Notes that an object has a table as a field or an upvalue.
+---@param held table
+---@param holder table|function
+---@param copy table The holder as it was before the runs in progress.
+function Watch:addHolder(held, holder, copy)
+  self.holders[held] = self.holders[held] or {}
+  self.holders[held][holder] = copy
+end
+
+--- Whether a number or a list of data beside a list has grown along with it. That counts, numbers or describes the
+--- elements, and would be wrong if one were taken out.
+---@param list table
+---@return boolean
+function Watch:isCounted(list)
+  local length = rawlen(list)
+  self:addHolder(list, list, self.entries[list].copy)
+  for holder, copy in next, self.holders[list] do
+    for key, was in next, copy do
+      local now, before = core.get(holder, key), self.merged[was] or self.known[was]
+      if math.type(was) and math.type(now) and now > was and (now == length or now == length + 1) then return true end
+      local hasGrown = before and type(was) == "table" and #before < length and rawlen(was) == length
+      if hasGrown and type(rawget(was, length)) ~= "function" then return true end
+    end
+  end
+  return false
+end
+
 --- Records a table's changes as a file's.
 ---@param frame relics.scripts.Frame
 ---@param object table
 ---@param keys any[] The keys that have changed.
 ---@param since integer When the table was last compared.
 function Watch:record(frame, object, keys, since)
-  local copy = self.entries[object].copy
+  local copy, isCounted = self.entries[object].copy, nil
   for _, patch in ipairs(classify(object, copy, keys)) do
     local file = core.fileOf(patch.after)
+    if patch.key == ELEMENT and isCounted == nil then isCounted = self:isCounted(object) end
     -- A module that has run meanwhile can reach the table without watching it, through another module.
-    if (self.ended[file or core.fileOf(patch.key)] or 0) <= since then
+    if (self.ended[file or core.fileOf(patch.key)] or 0) <= since and not (isCounted and patch.key == ELEMENT) then
       lastOrder = lastOrder + 1
       patch.path, patch.order, patch.isOwn = frame.path, lastOrder, file ~= nil and self.known[patch.after] == nil
       frame.patches[#frame.patches + 1] = patch
@@ -178,6 +213,27 @@ function Watch:reset()
   for object, entry in next, self.entries do
     entry.copy = core.copy(object)
   end
+end
+
+--- Returns as patches the file's functions in the new tables that it has stored, as by `Enemy = Enemy or {}`.
+---@param frame relics.scripts.Frame
+---@param limit integer How many entries of each table to look at.
+---@return relics.scripts.Patch[]
+function patches.members(frame, limit)
+  local members, path = {}, frame.path
+  for _, place in ipairs(frame.placed) do
+    local owner, size = place[2], 0
+    local object = rawget(place[1], owner)
+    for key, value in next, type(object) == "table" and object or {} do
+      size = size + 1
+      if size > limit then break end
+      if type(key) == "string" and core.fileOf(value) == path and not stored[value] then
+        members[#members + 1] =
+          { table = object, key = key, after = value, path = path, order = 0, isOwn = true, owner = owner }
+      end
+    end
+  end
+  return members
 end
 
 --- What now stands for a value: its successor, nil if it is gone, or else itself.
@@ -280,6 +336,41 @@ function patches.replace(old, new, removed, set)
   for _, patch in ipairs(new) do
     if patch.isOwn then stored[patch.after] = patch end
   end
+  return successors
+end
+
+--- Whether a function has a value among its upvalues.
+---@param closure any
+---@param value any
+---@return boolean
+local function closesOver(closure, value)
+  for _, upvalue in next, core.fileOf(closure) and core.copy(closure) or {} do
+    if rawequal(upvalue, value) then return true end
+  end
+  return false
+end
+
+--- Takes out patches that were left in place while their file ran, and that it has made again.
+---@param old relics.scripts.Patch[]
+---@param new relics.scripts.Patch[]
+---@param set fun(object: table, key: any, value: any)
+---@return table<function, function> successors
+function patches.supersede(old, new, set)
+  local successors, handlers, heirs = {}, {}, {}
+  for _, patch in ipairs(new) do
+    if type(patch.before) == "function" then heirs[patch.before] = patch end
+  end
+  for _, patch in ipairs(old) do
+    local heir = heirs[patch.after]
+    if patch.key == ELEMENT or type(patch.key) == "function" then
+      handlers[#handlers + 1] = patch
+    elseif heir and patch.isOwn then
+      -- The heir may wrap the old function, and must then reach what that one wrapped.
+      heir.before = patch.before
+      successors[patch.after] = patch.before or not closesOver(heir.after, patch.after) and heir.after or nil
+    end
+  end
+  patches.retract(handlers, {}, set)
   return successors
 end
 

@@ -22,6 +22,7 @@ local SPARE_CALLS = 12 -- The call frames that `callBelow` reserves.
 ---@field sources relics.scripts.Sources The files that the running script or module depends on.
 ---@field requiring table<string, string> The paths of the modules that are running, by name.
 ---@field late? boolean It only requires a module for a script whose load has ended, so it reruns no module.
+---@field restoreResources? fun() Holds copies that a memory limit has made room for, so it outlives its step.
 ---@field unloadsOnly? boolean It runs no script, so the state's limits are not applied to it.
 ---@field tunes? boolean Its edits to prefabs are to reach living entities, once it has worked.
 ---@field loaded relics.scripts.Script[] The new versions, in the order in which they finished.

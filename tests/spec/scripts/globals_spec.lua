@@ -181,6 +181,154 @@ describe("a reload", function()
     assert.equal("far22", value "require('bus$').emit()")
   end)
 
+  describe("of code behind a flag", function()
+    local guards = {
+      "if not P$ then P$ = true\nCODE\nend",
+      "if P$ then return end\nP$ = true\nCODE",
+      "if not rawget(_G, 'P$') then\nCODE\nrawset(_G, 'P$', true) end",
+      "P$ = (P$ or 0) + 1\nif P$ == 1 then\nCODE\nend",
+      "local first = not P$\nP$ = true\nif first then\nCODE\nend",
+      "local all = world:resources()\nif not all.done then all.done, all.n = true, 1\nCODE\nend",
+      "local function install()\nCODE\nreturn true end\nP$ = P$ or install()",
+      "if not package.loaded['flag$'] then package.loaded['flag$'] = true\nCODE\nend",
+    }
+    for _, guard in ipairs(guards) do
+      it("keeps what is still defined, after " .. guard:gsub("\n", " "), function()
+        run "function f$() return '' end bus$ = { list = {} }"
+        local function body(...) return (guard:gsub("CODE", table.concat({ ... }, "\n"))) end
+        local handler = "table.insert(bus$.list, function() return 'h' end)"
+        project:use(body(wrapper "a", "function g$() return 1 end", "function gone$() end", handler))
+        for _, letter in ipairs { "a", "b" } do
+          local text = body("-- function gone$() end", handler, "function g$() return 2 end", wrapper(letter))
+          project:refuse({ "no" }, "say(g$()) error 'no'\n" .. text)
+          project:reload("say(g$())\n" .. text)
+          assert.same({ "a", "1 1", 1 }, { value "f$()", project:said(), value "#bus$.list" })
+          assert.is_nil(value "gone$")
+        end
+        project:reload(body "")
+        assert.same({ "", 0, true }, { value "f$()", value "#bus$.list", value "g$ == nil" })
+      end)
+    end
+
+    it("keeps a function that is defined outside the guard, or by a module with a flag of its own", function()
+      run "function f$() return '' end function g$() return '' end"
+      project:write(
+        "m$",
+        "local done\nreturn function() if done then return end done = true\n" .. wrapper("m", "g$") .. "\nend"
+      )
+      local body =
+        "require 'm$'()\nlocal function mine() return OLD$() .. 'a' end\nif not OLD$ then OLD$ = f$ f$ = mine end"
+      for _ = 1, 3 do
+        project:use(body)
+        assert.equal("am", value "f$() .. g$()")
+      end
+      world:unuse(project:path "game")
+      project:use(body)
+      assert.equal("am", value "f$() .. g$()")
+    end)
+
+    it("keeps what is given to a function that ignores a second call", function()
+      project:write(
+        "m$",
+        [[
+        local M = { seen = {}, list = {} }
+        function M.once(key, f) if M.seen[key] then return end M.seen[key] = true f() end
+        function M.on(key, f) if not M.seen[key] then M.seen[key] = true table.insert(M.list, f) end end
+        return M]]
+      )
+      local body = "m.once('a', function()\nfunction f$() return 1 end\nend)\nm.on('b', function() end)"
+      for _ = 1, 3 do
+        project:use(body, "local m = require 'm$'")
+        assert.same({ 1, 1 }, { value "f$()", value "#require('m$').list" })
+      end
+      project:reload ""
+      assert.same({ true, 0 }, { value "f$ == nil", value "#require('m$').list" })
+    end)
+
+    it("clears a module's flag along with the variable that it stands for", function()
+      local text = [[
+        local M, data = {}, nil
+        function M.get() if not M.ready then M.ready = true data = { N } end return data[1] end
+        function M.start() if not M.started then M.started = true end end
+        return M]]
+      project:write("m$", (text:gsub("N", "1")))
+      project:use "require 'm$'"
+      run "require('m$').get() require('m$').start()"
+      project:write("m$", (text:gsub("N", "2")))
+      assert.same({ 1, 2, true }, { world:reload(), value "require('m$').get()", value "require('m$').started" })
+    end)
+
+    it("updates a module that keeps itself in a global", function()
+      for n = 1, 3 do
+        project:write("m$", ("G$ = G$ or {}\nlocal M = G$\nfunction M.f() return %d end\nreturn M"):format(n))
+        project:use "require 'm$' world:once('k', function() world:resources().f = G$.f end)"
+        assert.same({ n, n }, { value "require('m$').f()", world:resources().f() })
+      end
+    end)
+
+    it("runs it anew, and once, if the flag is cleared", function()
+      run "function f$() return '' end bus$ = { list = {} }"
+      for _, letter in ipairs { "a", "b", "c" } do
+        run "P$ = nil"
+        project:use("if not P$ then P$ = true\n" .. wrapper(letter) .. "\ntable.insert(bus$.list, function() end) end")
+        assert.same({ letter, 1 }, { value "f$()", value "#bus$.list" })
+      end
+    end)
+
+    it("does not take a setting for a flag", function()
+      project:use "ON$ = true\nif ON$ then function f$() end end"
+      project:reload "ON$ = false\nif ON$ then function f$() end end"
+      assert.is_nil(value "f$")
+    end)
+
+    it("keeps a table's functions while the file has them", function()
+      local top = "E$ = E$ or { a = function() return 1 end, B }"
+      project:use("function E$.c() return 1 end\nfunction E$.d() end", (top:gsub("B", "b = function() end")))
+      world:resources().c = value "E$.c"
+      for n = 2, 3 do
+        project:reload(("say(E$.a())\nfunction E$.c() return %d end"):format(n), (top:gsub("B", "")))
+        assert.same({ "1", n, true }, { project:said(), world:resources().c(), value "E$.b == nil and E$.d == nil" })
+      end
+    end)
+  end)
+
+  it("redefines the functions of a table that has since been locked", function()
+    run "api$ = {}"
+    local lock = "\nsetmetatable(api$, { __newindex = function() error 'locked' end })"
+    project:use("function api$.f() return 1 end\nfunction api$.g() end" .. lock)
+    world:resources().f = value "api$.f"
+    project:reload("function api$.f() return 2 end" .. lock)
+    assert.same({ 2, 2, true }, { value "api$.f()", world:resources().f(), value "api$.g == nil" })
+  end)
+
+  it("leaves a handler in a list that keeps a count, for the script to take out by its id", function()
+    project:write(
+      "bus$",
+      [[
+      local all, n = {}, 0
+      return { on = function(f) n = n + 1 all[n] = f return n end, off = function(id) all[id] = false end,
+        emit = function() for id = 1, n do if all[id] ~= false then all[id]() end end end }]]
+    )
+    for _, text in ipairs { "a", "b", "c" } do
+      project:use(
+        ("local id = bus.on(speaker %q) world:onUnload(function() bus.off(id) end)"):format(text),
+        "local bus = require 'bus$'"
+      )
+      run "require('bus$').emit()"
+      assert.equal(text, project:said())
+    end
+  end)
+
+  it("keeps a list of handlers in step with a list of their names", function()
+    project:write(
+      "m$",
+      "local M = { names = {}, list = {} } function M.on(f) table.insert(M.names, 'n') table.insert(M.list, f) end return M"
+    )
+    project:use "require('m$').on(function() end)"
+    project:reload "require('m$').on(function() return 1 end)"
+    assert.same({ 2, 2 }, { value "#require('m$').names", value "#require('m$').list" })
+  end)
+
   it("gives a function that the game has stored the global's new code", function()
     project:use "function f$() return 1 end world:once('k', function() world:resources().f = f$ end)"
     project:reload "function f$() return 2 end"
