@@ -126,7 +126,7 @@ static void charge_time(rlua_limits *limits) {
     renew_if_due(limits);
     int64_t spent = begin_sample(limits);
     limits->slow = spent > SLOW_TIME;
-    if (rlua_is_bypassed(limits)) {
+    if (rlua_is_bypassed(limits) && !limits->bypass_is_timed) {
         return;
     }
     if (limits->time_left < 0 || limits->exhausted) {

@@ -326,6 +326,7 @@ struct rlua_limits {
     /* During a limit bypass, the rlua_callback_level() at which it began; otherwise zero. A bypass
      * exempts the library's own work on scripts, but not the callbacks that it causes. */
     int limit_bypass;
+    bool bypass_is_timed; /* A script has caused the bypass, and pays for its time. */
 };
 
 /* One more than the number of callbacks in progress. */

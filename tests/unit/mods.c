@@ -236,6 +236,40 @@ static void few_observers_run_out_of_memory_in_one_round(void **state) {
     replace_and_close(&h);
 }
 
+/* Each try copies the globals, so that it can be taken back. */
+static void a_mod_pays_for_the_modules_that_it_tries(void **state) {
+    (void)state;
+    static const char broken[] = "error 'broken'";
+    host h;
+    open_host(&h, BUDGET, 0);
+    assert_ok(relics_lua_provide(h.L, "broken.lua", broken, strlen(broken)));
+    assert_ok(use(&h, "mod.lua",
+                  "DATA, tries = {}, 0 for i = 1, 20000 do DATA[i] = {} end "
+                  "return function(world) world:system('retry', { run = function() "
+                  "  while not pcall(require, 'broken') do tries = tries + 1 end end }) end"));
+    assert_status(tick(&h), RELICS_ERR_LIMIT);
+    lua_getglobal(h.L, "tries");
+    assert_in_range(lua_tointeger(h.L, -1), 1, 1000);
+    lua_pop(h.L, 1);
+    replace_and_close(&h);
+}
+
+static void reloads_give_a_mod_no_more_than_the_reserve(void **state) {
+    (void)state;
+    enum { LIMIT = 2 << 20 };
+    static const char hoard[] = "return function() local spare = ('x'):rep(40000) "
+                                "  pcall(function() while true do DATA = { DATA } end end) end";
+    host h;
+    open_host(&h, MEMORY_LIMIT, LIMIT);
+    for (int round = 0; round < 6; round++) {
+        (void)use(&h, "mod.lua", hoard);
+        lua_gc(h.L, LUA_GCCOLLECT);
+        assert_in_range((size_t)lua_gc(h.L, LUA_GCCOUNT) << 10, LIMIT / 2, LIMIT + LIMIT / 7);
+    }
+    lua_close(h.L);
+    assert_ok(relics_world_destroy(h.world));
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(an_event_storm_ends_in_limit),
@@ -247,6 +281,8 @@ int main(void) {
         cmocka_unit_test(a_coroutine_cannot_close_itself_inside_a_loop),
         cmocka_unit_test(a_commit_that_has_no_room_discards_its_spawns),
         cmocka_unit_test(few_observers_run_out_of_memory_in_one_round),
+        cmocka_unit_test(a_mod_pays_for_the_modules_that_it_tries),
+        cmocka_unit_test(reloads_give_a_mod_no_more_than_the_reserve),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
