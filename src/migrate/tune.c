@@ -161,14 +161,15 @@ static bool find_edits(tuning *t, const rl_table *table, relics_entity entity) {
     return true;
 }
 
-static relics_status apply_edit(const tuning *t, relics_entity entity, const field_edit *edit) {
+/* Whether an entity is to be given an edit's field. It is not if it can share the new value. */
+static bool share_or_select(const tuning *t, relics_entity entity, const field_edit *edit) {
     relics_world *world = t->world;
     rl_box *after = edit->boxes[AFTER];
     const relics_type *type = after->type;
     rl_component_ref ref;
     if (!rl_locate(world, entity, type, 0, RL_SEE_CURRENT, &ref) ||
         !has_field_of(t, &ref, edit->field, edit->boxes[BEFORE])) {
-        return RELICS_OK;
+        return false;
     }
     /* An entity that shared the prefab's value goes on doing so. */
     if (ref.box == edit->boxes[BEFORE] && edit->is_whole && rl_type_is(type, RELICS_SHARED)) {
@@ -177,22 +178,39 @@ static relics_status apply_edit(const tuning *t, relics_entity entity, const fie
         *rl_shared_holder(world, relics_slot_of(entity), type) = ref.box = after;
         world->clock++;
         rl_touch_ref(world, &ref);
-        return RELICS_OK;
+        return false;
     }
+    return true;
+}
+
+/* Gives an edit to those of some entities that have the old value, a run of them at a time. */
+static relics_status apply_edit(const tuning *t, const relics_entity *entities, uint32_t count,
+                                const field_edit *edit) {
+    const rl_box *after = edit->boxes[AFTER];
     bool given[RELICS_MAX_FIELDS] = {0};
-    given[edit->field - type->schema.fields] = true;
-    return rl_set_many(world, &entity, 1, &(relics_value){type, after->data, 0, given}, 1, true);
+    given[edit->field - after->type->schema.fields] = true;
+    relics_value value = {after->type, after->data, 0, given};
+    for (uint32_t first = 0, end = 0; first < count; first = ++end) {
+        while (end < count && share_or_select(t, entities[end], edit)) {
+            end++;
+        }
+        if (end > first) {
+            RL_TRY(rl_set_many(t->world, entities + first, end - first, &value, 1, true));
+        }
+    }
+    return RELICS_OK;
 }
 
 static relics_status tune_table(tuning *t, const rl_table *table) {
     /* Without a name, every row has the same definitions. */
     bool by_row = rl_signature_find(table, relics_name_type(t->world->registry), 0) != NULL;
-    for (uint32_t row = 0; row < table->count && (by_row || !row || t->edits.count); row++) {
-        if ((by_row || !row) && !find_edits(t, table, table->entities[row])) {
+    uint32_t step = by_row ? 1 : table->count;
+    for (uint32_t row = 0; row < table->count; row += step) {
+        if (!find_edits(t, table, table->entities[row])) {
             return rl_no_memory(t->world->registry);
         }
         for (uint32_t i = 0; i < t->edits.count; i++) {
-            RL_TRY(apply_edit(t, table->entities[row], &t->edits.items[i]));
+            RL_TRY(apply_edit(t, table->entities + row, step, &t->edits.items[i]));
         }
     }
     return RELICS_OK;

@@ -20,7 +20,7 @@ local NOTHING = {}
 ---@class relics.scripts.Run
 ---@field survey? relics.scripts.Survey What it made.
 ---@field patches relics.scripts.Patch[] What it stored in others' tables.
----@field members relics.scripts.Patch[] The functions in the new tables that it stored there, which a later run may keep.
+---@field members relics.scripts.Patch[] The functions in the new tables that it stored there.
 ---@field text string The file's text.
 ---@field sources relics.scripts.Sources That, and the texts of the modules that it required.
 
@@ -186,12 +186,12 @@ local function extendRegion(self, region, root)
   depths[root] = 0
   for _, object in ipairs(queue) do
     local copy, isTable, depth = self.merged[object] or self.known[object], type(object) == "table", depths[object]
-    local size, holdsCode = 0, false
+    local size, holdsCode, isGlobals = 0, false, rawequal(object, self.globals)
     for key, value in next, copy or NOTHING do
       local kind = type(value)
       size, holdsCode = size + 1, holdsCode or kind == "function" or type(key) == "function"
       if size > WATCH_SIZE and depth > 0 then break end
-      if kind == "table" and not rawequal(object, self.globals) then self.watch:addHolder(value, object, copy) end
+      if kind == "table" and copy and not isGlobals then self.watch:addHolder(value, object, copy) end
       local isNear = (kind == "table" or kind == "function") and depth < WATCH_DEPTH and not depths[value]
       if isNear and not region.bounds[value] and not (isTable and type(key) == "number") then
         queue[#queue + 1], depths[value] = value, depth + 1
@@ -410,7 +410,10 @@ end
 
 --- Takes back what a file that is not to run again has put in the place of others' functions.
 ---@param run relics.scripts.Run
-function Code:retire(run) addSuccessors(self, patches.retire((self.standing:divide(run, run.text)), self.successors)) end
+function Code:retire(run)
+  local going = self.standing:divide(run, run.text)
+  addSuccessors(self, patches.retire(going, self.successors))
+end
 
 --- Marks in a run's survey the entries that other loads of this transaction have written.
 ---@param run relics.scripts.Run

@@ -13,15 +13,14 @@ local MAX_SCAN = 32 -- The most tokens that are read of a label or a condition.
 local MAX_LATCH = 200 -- The most that are kept of the code behind a flag.
 local ANY, UNNAMED = 1, 2 -- The keys other than names under which a line has its functions.
 local KEYWORDS = {}
-for word in
-  ("and break do else elseif end false for function goto if in local nil not or repeat return then true until while"):gmatch "%a+"
-do
+local RESERVED = "and break do else elseif end false for function goto if in local nil not or repeat return then true"
+for word in (RESERVED .. " until while"):gmatch "%a+" do
   KEYWORDS[word] = true
 end
 
 --- Where a function is defined.
 ---@class relics.scripts.Definition
----@field label string What it is assigned to, or the start of the call that it is given to. An edit of its body keeps this.
+---@field label string What it is assigned to, or the start of the call that it is given to.
 ---@field name? string The last name of what it is assigned to.
 ---@field outer? relics.scripts.Definition The function that it is in.
 ---@field callee? string The last name of a function that it is given to.
@@ -46,8 +45,10 @@ local function tokenize(text)
   local tokens, lines, line, at = {}, {}, 1, 1
   local lineEnd = text:find("\n", 1, true)
   while true do
-    local first, last, token = text:find("([%w_]*)", text:find("%S", at) or #text + 1)
-    if first > #text then return tokens, lines end
+    local first = text:find("%S", at)
+    if not first then return tokens, lines end
+    local token = text:match("^[%w_]*", first)
+    local last = first + #token - 1
     if token == "" then
       token = text:match("^[=~<>]=", first) or text:match("^%-%-", first) or text:sub(first, first)
       last = first + #token - 1
@@ -258,6 +259,25 @@ function guards.outline(text)
     end
   end
   return outline
+end
+
+--- Counts by name what a file plainly defines: on unindented lines, none of which could begin a guard. Most files are
+--- like that, and this costs far less than an outline.
+---@param text string
+---@return table<string, integer>
+function guards.plainNames(text)
+  local counts = {}
+  for line in ("\n" .. text):gmatch "\n([%a_][^\n]*)" do
+    local target, value = line:match "^([%w_.]+) *= *(.*)"
+    local defined = line:match "^function +([%w_.:]+)" or value and value:find "^function" and target
+    local rest = defined and "" or line:find "^local +function" and "" or line:gsub("^return function", "", 1)
+    if rest:find "%f[%w_]if%f[^%w_]" or rest:find "%f[%w_]or%f[^%w_]" or rest:find("function", 1, true) then
+      return {}
+    end
+    local name = (defined or target or ""):match "%f[%w_][%w_]+$"
+    if name then counts[name] = (counts[name] or 0) + 1 end
+  end
+  return counts
 end
 
 --- Finds a function's definition. Of several on its line, it takes the one that fits the key best.

@@ -277,12 +277,13 @@ end
 function merge.clearFlags(old, new, made, namesBehind, set)
   local module = new.roots[1]
   local copy = type(module) == "table" and new.copies[module]
-  for key, value in next, copy and module or NOTHING do
+  if not copy then return end
+  for key, value in next, module do
     for _, name in ipairs(value == true and not copy[key] and type(key) == "string" and namesBehind(key) or NOTHING) do
       local was, variable = old.variables[name], new.variables[name]
-      local isFresh = was and variable and not new.roots[name]
-      if isFresh and (made[variable.value] or not rawequal(core.get(was[1], was[2]), was.value)) then
-        set(module, key, copy[key])
+      if was and variable and not new.roots[name] then
+        local isFresh = made[variable.value] or not rawequal(core.get(was[1], was[2]), was.value)
+        if isFresh then set(module, key, copy[key]) end
       end
     end
   end

@@ -2,6 +2,7 @@
 --- would not or could not make again: the ones behind a flag (`scripts.guards`), and new keys of a strict table.
 local core = require "relics.scripts.core"
 local guards = require "relics.scripts.guards"
+local native = require "relics.native"
 
 local METATABLE = core.metatableKey()
 local MAX_TEXT = 1 << 20 -- A longer file is not outlined, and all its patches stand.
@@ -10,13 +11,13 @@ local MAX_TEXT = 1 << 20 -- A longer file is not outlined, and all its patches s
 ---@class relics.scripts.Standing
 ---@field read fun(path: string): string|false|nil Gives a script's or a module's present text.
 ---@field outlines table<string, relics.scripts.Outline> By text.
----@field flagged table<string, boolean> By text, whether it has a flag.
+---@field defined table<string, table<string, true>> By text, the names of its functions.
 local Standing = {}
 Standing.__index = Standing
 
 ---@param read fun(path: string): string|false|nil
 ---@return relics.scripts.Standing
-function Standing.new(read) return setmetatable({ read = read, outlines = {}, flagged = {} }, Standing) end
+function Standing.new(read) return setmetatable({ read = read, outlines = {}, defined = {} }, Standing) end
 
 ---@param text string
 ---@return relics.scripts.Outline
@@ -25,14 +26,18 @@ function Standing:outline(text)
   return self.outlines[text]
 end
 
+--- Returns the set of the names that patterns capture in a text. It shows cheaply whether an outline could matter.
 ---@param text string
----@return boolean
-function Standing:hasFlag(text)
-  if self.flagged[text] == nil then
-    local hasTest = text:find("if", 1, true) or text:find("or", 1, true)
-    self.flagged[text] = hasTest ~= nil and next(self:outline(text).flags) ~= nil
+---@param ... string
+---@return table<string, true>
+local function namesIn(text, ...)
+  local names = {}
+  for _, pattern in ipairs { ... } do
+    for name in text:gmatch(pattern) do
+      names[name] = true
+    end
   end
-  return self.flagged[text]
+  return names
 end
 
 --- Returns the text of the file that defines a patch's function, or "", and the function's line.
@@ -65,21 +70,35 @@ local function isLocked(patch)
   return metatable and rawget(metatable, "__newindex") ~= nil or false
 end
 
---- Returns a test of whether any of some files has a function of a given name that has a flag.
+--- Whether any of some files has a function of that name that has a flag.
 ---@param sources relics.scripts.Sources
----@return fun(name?: string): boolean
-function Standing:guardFinder(sources)
-  local guarding
-  return function(name)
-    if name and not guarding then
-      guarding = {}
-      for _, text in next, sources do
-        for found in next, text and self:hasFlag(text) and self:outline(text).guarding or {} do
-          guarding[found] = true
-        end
-      end
+---@param name? string
+---@return boolean
+function Standing:isGuarding(sources, name)
+  for _, text in next, name and sources or {} do
+    if text then
+      self.defined[text] = self.defined[text]
+        or namesIn(text, "function +[%w_.:]-%f[%w_]([%w_]+) *%(", "%f[%w_]([%w_]+) *= *function")
+      if self.defined[text][name] and self:outline(text).guarding[name] then return true end
     end
-    return name and guarding[name] or false
+  end
+  return false
+end
+
+--- Returns a test of whether a patch is sure to be made again. It is if a class has inherited it, or if the file has
+--- as many plain definitions of its key as there are patches.
+---@param list relics.scripts.Patch[]
+---@param text string
+---@return fun(patch: relics.scripts.Patch): boolean
+local function plainFinder(list, text)
+  local spare = list[1] and guards.plainNames(text) or {}
+  for _, patch in ipairs(list) do
+    spare[patch.key] = (spare[patch.key] or 0) - 1
+  end
+  return function(patch)
+    local isInherited = native.className(patch.table)
+      and (patch.key == METATABLE or core.fileOf(patch.after) and not patch.isOwn)
+    return isInherited or spare[patch.key] >= 0 and not isLocked(patch)
   end
 end
 
@@ -91,14 +110,8 @@ end
 function Standing:divide(run, text)
   if #text > MAX_TEXT then return {}, run.patches end
   local going, standing, taken = {}, {}, {} -- `taken` has the definitions that stand, and their number by label.
-  local passesFunctions = run.patches[1] and (text:find "[(,]%s*function" or text:find "local%s+function")
-  local isGuarding = self:guardFinder(run.sources)
   local function stands(patch)
-    local home = self:home(patch, text)
-    -- A file with no flag needs no outline for its globals and methods, unless it gives functions to others.
-    local isPlain = type(patch.key) == "string" and not self:hasFlag(text) and not self:hasFlag(home)
-    if isPlain and not passesFunctions and not isLocked(patch) then return false end
-    local definition = self:locate(patch, run.text)
+    local home, definition = self:home(patch, text), self:locate(patch, run.text)
     local guarded = definition and self:outline(home).labels[definition.label]
     if definition and not guarded then return false end -- It has been deleted.
     if definition and definition.isGuarded and guarded > 0 then
@@ -111,18 +124,20 @@ function Standing:divide(run, text)
     end
     local outer = definition and definition.outer
     return isLocked(patch)
-      or definition and isGuarding(definition.callee)
-      or outer and isGuarding(outer.callee)
+      or definition and self:isGuarding(run.sources, definition.callee)
+      or outer and self:isGuarding(run.sources, outer.callee)
       or definition and definition.name and guarded > 0 -- The edit has put it behind a flag.
       or guards.stores(self:outline(text), patch.key, definition)
       or guards.stores(self:outline(home), patch.key, definition)
   end
+  local tested = run.members[1] and namesIn(text, "%f[%w_]([%w_]+)%s+or%f[^%w_]", "not +[%w_.]-%f[%w_]([%w_]+)%s") or {}
   for _, patch in ipairs(run.members) do
-    local isKept = self:hasFlag(text) and self:outline(text).flags[patch.owner]
+    local isKept = tested[patch.owner] and self:outline(text).flags[patch.owner]
     if isKept then table.insert(stands(patch) and standing or going, patch) end
   end
+  local isPlain = plainFinder(run.patches, text)
   for _, patch in ipairs(run.patches) do
-    table.insert(stands(patch) and standing or going, patch)
+    table.insert(not isPlain(patch) and stands(patch) and standing or going, patch)
   end
   return going, standing
 end

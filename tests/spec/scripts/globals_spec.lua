@@ -322,7 +322,10 @@ describe("a reload", function()
   it("keeps a list of handlers in step with a list of their names", function()
     project:write(
       "m$",
-      "local M = { names = {}, list = {} } function M.on(f) table.insert(M.names, 'n') table.insert(M.list, f) end return M"
+      [[
+      local M = { names = {}, list = {} }
+      function M.on(f) table.insert(M.names, 'n') table.insert(M.list, f) end
+      return M]]
     )
     project:use "require('m$').on(function() end)"
     project:reload "require('m$').on(function() return 1 end)"
