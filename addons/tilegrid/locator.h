@@ -192,6 +192,11 @@ static inline bool tile_is_ready(tile_locator *grid) {
     return grid->object.world && !grid->object.busy && !tile_has_changes(grid);
 }
 
+/* Runs a search in `grid->search`, which then has at least the source's page. The directory must be
+ * up to date. No script runs meanwhile. It fails with TILE_OUTDATED, which has no message, or past
+ * TILE_MAX_NODES, or for lack of memory or of budget. */
+relics_status tile_search_run(tile_locator *grid, const tile_request *request);
+
 /* Counts a tile that a search has visited, and now and then fails if the budget is used up. */
 static inline relics_status tile_count_work(tile_locator *grid) {
     return ++grid->work % 16384 ? RELICS_OK : relics_lua_check_budget(grid->main_thread);

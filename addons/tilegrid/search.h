@@ -105,13 +105,6 @@ static inline uint32_t tile_node_of(const tile_page *pages, const uint32_t *slot
     return page ? tile_node_in(page - 1, tile) : TILE_NO_NODE;
 }
 
-struct tile_locator;
-
-/* Runs a search in `grid->search`, which then has at least the source's page. The directory must be
- * up to date. No script runs meanwhile. It fails with TILE_OUTDATED, which has no message, or past
- * TILE_MAX_NODES, or for lack of memory or of budget. */
-relics_status tile_search_run(struct tile_locator *grid, const tile_request *request);
-
 /* Frees the pages of a search that was large, or with `all` of any search. */
 void tile_search_release(relics_world *world, tile_search *search, bool all);
 
