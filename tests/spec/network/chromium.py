@@ -101,8 +101,16 @@ class Page:
     def click(self, selector):
         usable = "!it.matches(':disabled') && it.checkVisibility()"
         place = "(it.scrollIntoView({block: 'nearest'}), it.getBoundingClientRect().toJSON())"
-        box = self.wait(f"(it => {usable} && {place})({self.find(selector)})")
-        self.click_at(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2)
+        last = None
+        # A refresh can move the element, so the pointer follows it until it keeps still.
+        for _ in range(10):
+            box = self.wait(f"(it => {usable} && {place})({self.find(selector)})")
+            x, y = box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
+            if box == last:
+                break
+            self.call("Input.dispatchMouseEvent", type="mouseMoved", x=x, y=y)
+            last = box
+        self.click_at(x, y)
 
     def press(self, key, shift=False):
         code, text = {"Enter": (13, "\r"), "Escape": (27, ""), "ArrowDown": (40, "")}[key]

@@ -238,7 +238,7 @@ def systems(page, game):
     page.wait(f"parseFloat({page.find(system('toil') + ' td:nth-child(4)')}.textContent) >= 5")
     page.shows(system("toil"), " ms")
     page.click('#system-headings [data-sort="name"]')
-    page.shows("#systems tr:first-child", "age")
+    page.wait(f"{page.find(system('age') + ':first-child')} != null")
     page.click(system("age") + " input")
     page.shows(system("age"), "switched off")
     select(page, 1)
